@@ -1,0 +1,1 @@
+"""Computes what someone else's estimator estimates. Start at `api`; importing this package loads nothing."""

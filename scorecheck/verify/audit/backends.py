@@ -1,0 +1,121 @@
+"""Arrays into and out of NumPy, torch and JAX."""
+
+import contextlib
+import importlib
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scorecheck.errors import ScorecheckError
+
+Array = NDArray[Any]
+Inputs = Mapping[str, Any]
+Runner = Callable[[Inputs], Any]
+
+
+class Backend:
+    """NumPy, and what the other back ends must offer."""
+
+    name = "numpy"
+
+    def native(self, array: Array) -> Any:
+        """A copy of the array that the user's code may do anything to."""
+        return array.copy()
+
+    def numpy(self, value: Any) -> Array:
+        if hasattr(value, "detach"):
+            value = value.detach().cpu()
+            if str(value.dtype) == "torch.bfloat16":
+                value = value.float()
+        return np.asarray(value)
+
+    def scope(self) -> AbstractContextManager[Any]:
+        """What must be in force while arrays are made and the user's code runs."""
+        return contextlib.nullcontext()
+
+    def compile(self, run: Runner) -> Runner:
+        """A faster function with the same results."""
+        return run
+
+
+def _require(package: str) -> Any:
+    try:
+        return importlib.import_module(package)
+    except ImportError:
+        raise ScorecheckError(f"The {package} back end is not installed: pip install {package}") from None
+
+
+class Torch(Backend):
+    name = "torch"
+
+    def __init__(self) -> None:
+        self.torch = _require("torch")
+
+    def native(self, array: Array) -> Any:
+        return self.torch.from_numpy(array.copy())
+
+
+class Jax(Backend):
+    name = "jax"
+
+    def __init__(self) -> None:
+        self.jax = _require("jax")
+
+    def native(self, array: Array) -> Any:
+        return self.jax.device_put(array)
+
+    def scope(self) -> AbstractContextManager[Any]:
+        scope: AbstractContextManager[Any] = self.jax.enable_x64(True)
+        return scope
+
+    def compile(self, run: Runner) -> Runner:
+        return _Jitted(self.jax, run)
+
+
+class _Jitted:
+    """Runs under `jit` with scalars traced, or else static, or else eagerly."""
+
+    # Arrays are tiny and shapes are many, so compiling dominates.
+    _QUICK_COMPILE = (("xla_backend_optimization_level", 0), ("xla_llvm_disable_expensive_passes", True))
+
+    def __init__(self, jax: Any, run: Runner) -> None:
+        self._jax, self._run = jax, run
+        self._traced_types: list[tuple[type, ...]] = [(jax.Array, float), (jax.Array,)]
+        self._jitted = self._jit()
+        self._checked = False
+
+    def _jit(self) -> Any:
+        return self._jax.jit(
+            lambda traced, static: self._run({**traced, **dict(static)}),
+            static_argnums=1,
+            compiler_options=dict(self._QUICK_COMPILE),
+        )
+
+    def __call__(self, inputs: Inputs) -> Any:
+        for index, types in enumerate(self._traced_types):
+            traced = {name: value for name, value in inputs.items() if isinstance(value, types)}
+            static = tuple((name, value) for name, value in inputs.items() if name not in traced)
+            try:
+                if not self._checked and self._changes_between_traces(traced, static):
+                    break
+                result = self._jitted(traced, static)
+            except Exception:
+                continue
+            self._checked = True
+            del self._traced_types[:index]
+            return result
+        result = self._run(inputs)
+        self._traced_types.clear()
+        return result
+
+    def _changes_between_traces(self, traced: Inputs, static: Any) -> bool:
+        """`jit` would freeze Python's side of a function that is random or keeps state."""
+        first, second = (jitted.lower(traced, static).as_text() for jitted in (self._jitted, self._jit()))
+        return bool(first != second)
+
+
+def get_backend(name: str) -> Backend:
+    return {"numpy": Backend, "torch": Torch, "jax": Jax}[name]()

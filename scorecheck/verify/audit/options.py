@@ -1,0 +1,91 @@
+"""What the user asked of an audit. Standard library only, so that the command's own process stays light."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from scorecheck.errors import ScorecheckError
+
+KINDS = ("gradient", "advantage", "returns", "loss", "value", "fisher", "density", "collector")
+BACKENDS = ("numpy", "torch", "jax")
+DEFAULT_TIMEOUT = 60.0
+
+# What a function's caller guarantees, so that the function need not.
+PRECONDITIONS = {
+    "terminal-values-zeroed": "next_values and last_value are 0 where the episode terminated",
+    "padding-zeroed": "every input is 0 in padding",
+    "no-truncation": "episodes end only by termination",
+    "no-padding": "every row is full",
+    "whole-episodes": "a row never stops in the middle of an episode",
+    "one-episode-per-row": "a row holds no more than one episode",
+    "exclusive-flags": "terminated and truncated are never both set",
+    "outcome-rewards": "only an episode's last step is rewarded",
+    "untied-rewards": "the rows of a group never all have the same reward",
+    "positive-lam": "lam is never 0",
+    "inputs-copied": "the function may overwrite its arguments",
+}
+
+
+def require_known(what: str, name: str, known: Iterable[str]) -> None:
+    """Refuse a name that is not among the known ones, and offer the nearest."""
+    choices = list(known)
+    if name not in choices:
+        nearest = difflib.get_close_matches(name, choices, n=1)
+        guess = f" Did you mean {nearest[0]!r}?" if nearest else ""
+        raise ScorecheckError(f"Unknown {what} {name!r}.{guess} Choose from: {', '.join(choices)}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditOptions:
+    """How to call a function, and what to hold it to."""
+
+    kind: str | None = None
+    """One of KINDS. Inferred where the signature and the output leave no doubt."""
+    backend: str | None = None
+    """One of BACKENDS. Inferred from what the function's code refers to."""
+    args: Mapping[str, str] = field(default_factory=dict)
+    """The function's parameter names, mapped to ours (`--arg THEIRS=OURS`)."""
+    constants: Mapping[str, Any] = field(default_factory=dict)
+    """Fixed values for parameters (`--set NAME=VALUE`)."""
+    pick: int | str | None = None
+    """The index, key or attribute to take from what the function returns."""
+    time_major: bool = False
+    """Arrays go in and come out as [T, B, ...]."""
+    gamma: float | None = None
+    """The function's own discount."""
+    against: str | None = None
+    """The definition that outputs must equal, or "none"."""
+    objective: str | None = None
+    """What the function should ascend, such as "return - 0.05*kl"."""
+    off_policy: bool = False
+    expect: tuple[str, ...] = ()
+    """Practices that the function is meant to have."""
+    default_practices: bool = True
+    """Accept `whitened`, `token-mean` and a constant scale unasked. `strict` turns this off too."""
+    strict: bool = False
+    """Accept no practice unasked, and fail on notes."""
+    assume: tuple[str, ...] = ()
+    """Names from PRECONDITIONS."""
+    world: Any = None
+    """The user's own world: a JSON file, a Gymnasium toy-text id or environment, or a `World`."""
+    timeout: float = DEFAULT_TIMEOUT
+    """Seconds that the user's code may take, in one call or in all of an audit's calls together."""
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.kind is not None:
+            require_known("kind", self.kind, KINDS)
+        if self.backend is not None:
+            require_known("back end", self.backend, BACKENDS)
+        for name in self.assume:
+            require_known("precondition", name, PRECONDITIONS)
+        if self.gamma is not None and not 0 < self.gamma <= 1:
+            raise ScorecheckError(f"gamma must lie in (0, 1], not {self.gamma}.")
+        if not self.timeout > 0:
+            raise ScorecheckError(f"The timeout must be positive, not {self.timeout}.")
+
+    @property
+    def lenient(self) -> bool:
+        """Whether the customary practices and a constant scale pass unasked."""
+        return self.default_practices and not self.strict

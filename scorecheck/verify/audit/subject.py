@@ -1,0 +1,210 @@
+"""Finds the function under audit, and what its code says about it."""
+
+import difflib
+import functools
+import importlib
+import importlib.util
+import inspect
+import os
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from scorecheck.errors import ScorecheckError
+
+Function = Callable[..., Any]
+
+_FRAMEWORKS = {
+    "torch": "torch",
+    "torchrl": "torch",
+    "jax": "jax",
+    "jaxlib": "jax",
+    "rlax": "jax",
+    "optax": "jax",
+    "distrax": "jax",
+    "flax": "jax",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subject:
+    """A function under audit."""
+
+    name: str
+    """What reports call it."""
+    function: Function
+    file: str | None = None
+    line: int | None = None
+    reload: Callable[[], Function] | None = None
+    """Returns a copy that has never been called, where there is a way to make one."""
+
+    def signature(self) -> inspect.Signature:
+        try:
+            return inspect.signature(_entry_point(self.function))
+        except (TypeError, ValueError):
+            raise ScorecheckError(f"{self.name} has no signature to read. Wrap it in a function.") from None
+
+    def frameworks(self) -> list[str]:
+        """The back ends other than NumPy that the code refers to, the most direct first."""
+        found = (_FRAMEWORKS.get(name.partition(".")[0]) for name in _modules_used(self.function, set()))
+        return list(dict.fromkeys(name for name in found if name))
+
+
+def describe(error: BaseException) -> str:
+    """An exception's type and the start of its message."""
+    lines = str(error).strip().splitlines()
+    return f"{type(error).__name__}: {lines[0][:300]}" if lines else type(error).__name__
+
+
+def load(target: str | Function | Subject, name: str | None = None) -> Subject:
+    """Resolve `path/file.py:function`, `package.module:function`, or a callable. `name` renames it."""
+    if isinstance(target, Subject):
+        return target
+    reload: Callable[[], Function] | None = None
+    if isinstance(target, str):
+        function = _resolve(target, fresh=False)
+        reload = functools.partial(_resolve, target, fresh=True)
+        name = name or target
+    elif callable(target):
+        name = name or getattr(target, "__name__", type(target).__name__)
+        function = target
+        if inspect.isclass(target):
+            reload = functools.partial(_instantiate, target)
+            function = reload()
+    else:
+        raise ScorecheckError(f"The target must be a function or 'file.py:function', not {target!r}.")
+    code = getattr(_innermost(function), "__code__", None)
+    file = _shown_path(code.co_filename) if code else None
+    return Subject(
+        name=str(name),
+        function=function,
+        file=file,
+        line=code.co_firstlineno if code and file else None,
+        reload=reload,
+    )
+
+
+def _shown_path(filename: str) -> str | None:
+    path = Path(filename)
+    if not path.is_file():
+        return None
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def _resolve(target: str, *, fresh: bool) -> Function:
+    source, _, attributes = target.rpartition(":")
+    if not source or not attributes:
+        raise ScorecheckError(
+            f"{target!r} is no target. Write path/file.py:function or package.module:function."
+        )
+    found: Any = _import(source, fresh=fresh)
+    for attribute in attributes.split("."):
+        if inspect.isclass(found) and inspect.isfunction(inspect.getattr_static(found, attribute, None)):
+            found = _instantiate(found)
+        if not hasattr(found, attribute):
+            nearest = difflib.get_close_matches(attribute, dir(found), n=1)
+            guess = f" Did you mean {nearest[0]!r}?" if nearest else ""
+            raise ScorecheckError(f"{source} has no {attributes!r}.{guess}")
+        found = getattr(found, attribute)
+    if inspect.isclass(found):
+        found = _instantiate(found)
+    if not callable(found):
+        raise ScorecheckError(f"{target} is a {type(found).__name__}, which cannot be called.")
+    function: Function = found
+    return function
+
+
+def _instantiate(cls: type) -> Any:
+    try:
+        return cls()
+    except (Exception, SystemExit) as error:
+        raise ScorecheckError(
+            f"{cls.__name__}() raised {describe(error)}. Build an instance in the module, and name that."
+        ) from None
+
+
+def _import(source: str, *, fresh: bool) -> ModuleType:
+    is_file = source.endswith(".py") or "/" in source or os.sep in source
+    if is_file and not Path(source).is_file():
+        raise ScorecheckError(f"No such file: {source}")
+    try:
+        if is_file:
+            return _run_file(Path(source).resolve())
+        _search(Path.cwd())
+        module = importlib.import_module(source)
+        return _run_file(Path(module.__file__)) if fresh and module.__file__ else module
+    except (Exception, SystemExit) as error:
+        raise ScorecheckError(f"Importing {source} raised {describe(error)}") from None
+
+
+def _search(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+
+
+def _run_file(path: Path) -> ModuleType:
+    """Run a file as a new module, inside its package if it has one, so that its own imports work."""
+    root, package = path.parent, list[str]()
+    while (root / "__init__.py").is_file() and root != root.parent:
+        package.insert(0, root.name)
+        root = root.parent
+    _search(Path.cwd())
+    _search(root)
+    # The suffix keeps a file such as random.py from displacing the module of that name.
+    name = ".".join([*package, f"{path.stem.replace('.', '_')}_under_audit"])
+    loader = SourceFileLoader(name, str(path))
+    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+    assert spec is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    # Not `exec_module`: its cache misses an edit of equal length made within the same second.
+    exec(loader.source_to_code(path.read_bytes(), str(path)), module.__dict__)
+    return module
+
+
+def _entry_point(function: Function) -> Function:
+    """A torch module's `__call__` takes anything; its parameters are those of `forward`."""
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(function, torch.nn.Module):
+        forward: Function = function.forward
+        return forward
+    return function
+
+
+def _innermost(function: Any) -> Any:
+    function = inspect.unwrap(_entry_point(function))
+    if isinstance(function, functools.partial):
+        return _innermost(function.func)
+    if inspect.ismethod(function):
+        return _innermost(function.__func__)
+    return function if inspect.isroutine(function) else inspect.unwrap(type(function).__call__)
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)
+
+
+def _modules_used(function: Any, seen: set[int]) -> Iterator[str]:
+    """Names of the modules that a function uses, then those that its helpers use."""
+    yield from (cls.__module__ for cls in type(function).__mro__)
+    inner = _innermost(function)
+    if not isinstance(inner, FunctionType) or id(inner) in seen or len(seen) > 50:
+        return
+    seen.add(id(inner))
+    names = list(_names_in(inner.__code__))
+    yield from (name for name in names if name not in inner.__globals__)  # imports in the body
+    for annotation in inner.__annotations__.values():
+        yield annotation if isinstance(annotation, str) else str(getattr(annotation, "__module__", ""))
+    used = [inner.__globals__[name] for name in names if name in inner.__globals__]
+    used += inspect.getclosurevars(inner).nonlocals.values()
+    for value in used:
+        yield value.__name__ if isinstance(value, ModuleType) else str(getattr(value, "__module__", ""))
+    for value in used:
+        if callable(value) and not str(getattr(value, "__module__", "")).startswith(("numpy", "scorecheck")):
+            yield from _modules_used(value, seen)
