@@ -1,0 +1,1 @@
+"""Terms, the kernel that proves claims about them, and the refuter that evaluates them in models."""

@@ -1,0 +1,71 @@
+"""Walking terms, and replacing variables without capture."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any
+
+from scorecheck.verify.proof.terms import Lambda, Term, Var
+
+
+def subterms(term: Term) -> Iterator[Term]:
+    """Yield the term and each distinct term inside it, outermost first."""
+    seen = {term}
+    pending = [term]
+    while pending:
+        yield (node := pending.pop())
+        for _, part in node.parts():
+            if part not in seen:
+                seen.add(part)
+                pending.append(part)
+
+
+def rebuild(term: Term, change: Callable[[str, Term], Term]) -> Term:
+    """Return the same node with `change(field, part)` in place of each part. Binders are left as they are."""
+
+    def changed(name: str) -> Any:
+        value = getattr(term, name)
+        if name == term.binds:
+            return value
+        if isinstance(value, tuple):
+            return tuple([change(name, part) if isinstance(part, Term) else part for part in value])
+        return change(name, value) if isinstance(value, Term) else value
+
+    return type(term)(*[changed(name) for name in term.field_names])
+
+
+def unused(variable: Var, taken: Collection[Var]) -> Var:
+    """Return the variable, with as many primes as it needs to differ from those taken."""
+    while variable in taken:
+        variable = Var(variable.name + "′", variable.sort)
+    return variable
+
+
+def rebind(term: Term, variables: tuple[Var, ...]) -> Term:
+    """Return the binder with other bound variables, none of which may be free in it."""
+    fields = {name: getattr(term, name) for name in term.field_names}
+    fields["body"] = substitute(fields["body"], dict(zip(term.bound, variables, strict=True)))
+    fields[str(term.binds)] = variables if isinstance(term, Lambda) else variables[0]
+    return type(term)(*fields.values())
+
+
+def substitute(term: Term, values: Mapping[Var, Term]) -> Term:
+    """Replace free variables, all at once."""
+    if term.free.isdisjoint(values):
+        return term
+    if isinstance(term, Var):
+        return values[term]
+    if not term.bound:
+        return rebuild(term, lambda _, part: substitute(part, values))
+    inner = {name: value for name, value in values.items() if name in term.free and name not in term.bound}
+    incoming = set[Var]().union(*(value.free for value in inner.values()))
+    if not incoming.isdisjoint(term.bound):
+        taken = incoming | term.free | set(term.bound) | set(values)
+        renamed = []
+        for variable in term.bound:
+            renamed.append(unused(variable, taken))
+            taken.add(renamed[-1])
+        term = rebind(term, tuple(renamed))
+    return rebuild(term, lambda name, part: substitute(part, inner if name == "body" else values))
+
+
+def call(function: Lambda, *arguments: Term) -> Term:
+    return substitute(function.body, dict(zip(function.variables, arguments, strict=True)))

@@ -1,0 +1,310 @@
+"""The language of claims: scalar terms in index notation, with explicit binders.
+
+These types are all that the kernel and the refuter share. Each docstring is the node's definition.
+A term may be undefined (1/0, log 0, a time outside its path); an indicator that is 0 makes a product 0 even so.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from fractions import Fraction
+from functools import cached_property
+from typing import ClassVar, Literal
+
+from scorecheck.verify.proof.interning import Interned
+
+# "unit" is the interval (0, 1].
+Domain = Literal["real", "nonnegative", "positive", "unit"]
+
+
+class Reals(Interned):
+    domain: Domain = "real"
+
+
+class Integers(Interned):
+    """Times, sample numbers and sizes. An integer term is linear in integer variables, and is also a number."""
+
+
+class Space(Interned):
+    """A finite, non-empty set of any size: outcomes, states, actions, or the coordinates of a vector.
+
+    With `members` it is exactly those integers, which are written as `Num` and are also numbers.
+    """
+
+    name: str
+    members: tuple[int, ...] | None = None
+
+
+class Vectors(Interned):
+    axis: Space
+
+
+class Paths(Interned):
+    """Trajectories: actions at times `first` to `last`, and states at `first` to `last` + 1.
+
+    With `last` None, time runs on for ever, on episodes that end: see `Function.episodic`.
+    Substitution does not reach `last`, so its variables must stay free.
+    """
+
+    initial: Function
+    """The density of the first state: initial(s)."""
+    dynamics: Function
+    """The density of the next state: dynamics(s', s, a)."""
+    first: int
+    last: Term | None
+
+
+class Batches(Interned):
+    """Samples numbered `first` to `last`. Substitution does not reach `last`."""
+
+    of: Space | Paths
+    first: int
+    last: Term
+
+
+Sort = Reals | Integers | Space | Vectors | Paths | Batches
+REAL = Reals()
+INTEGER = Integers()
+
+
+class Function(Interned):
+    """An arbitrary real function, smooth in its real and vector arguments."""
+
+    name: str
+    arguments: tuple[Sort, ...]
+    domain: Domain = "real"
+    outcomes: int = 0
+    """If not 0, it is a positive density: it sums to 1 over that many leading arguments, each a `Space`."""
+    matrix: Literal["symmetric", "positive-definite"] | None = None
+    """What it is as a matrix in its first two arguments. Positive definite includes symmetric."""
+    episodic: bool = False
+    """It is 0 once the episode has ended: at the absorbing state (as its first state argument) of endless
+    paths, or from some time on (as its first integer argument). A policy has no parameter after the end."""
+
+
+class Term(Interned):
+    """A node. `binds` names the field whose variables are bound in the field `body`."""
+
+    binds: ClassVar[str | None] = None
+
+    @property
+    def bound(self) -> tuple[Var, ...]:
+        if self.binds is None:
+            return ()
+        variables = getattr(self, self.binds)
+        return variables if isinstance(variables, tuple) else (variables,)
+
+    def parts(self) -> Iterator[tuple[str, Term]]:
+        """Yield each subterm with the name of its field."""
+        for name in self.field_names:
+            if name != self.binds:
+                value = getattr(self, name)
+                for part in value if isinstance(value, tuple) else (value,):
+                    if isinstance(part, Term):
+                        yield name, part
+
+    @cached_property
+    def free(self) -> frozenset[Var]:
+        if isinstance(self, Var):
+            return frozenset((self,))
+        bound = self.bound
+        return frozenset[Var]().union(
+            *(part.free.difference(bound) if name == "body" else part.free for name, part in self.parts())
+        )
+
+
+class Num(Term):
+    value: Fraction
+
+    def __post_init__(self) -> None:
+        # An int is an equal key, and must not become the stored value.
+        object.__setattr__(self, "value", Fraction(self.value))
+
+
+class Var(Term):
+    name: str
+    sort: Sort = REAL
+
+
+class Add(Term):
+    terms: tuple[Term, ...]
+
+
+class Mul(Term):
+    terms: tuple[Term, ...]
+
+
+class Pow(Term):
+    base: Term
+    exponent: Term
+
+
+class Log(Term):
+    argument: Term
+
+
+class Exp(Term):
+    argument: Term
+
+
+class Max(Term):
+    left: Term
+    right: Term
+
+
+class Stop(Term):
+    """The value of its argument, with every derivative 0."""
+
+    argument: Term
+
+
+class Same(Term):
+    """1 if two members of a space, or two integers, are equal; else 0."""
+
+    left: Term
+    right: Term
+
+
+class AtMost(Term):
+    """1 if left ≤ right, else 0."""
+
+    left: Term
+    right: Term
+
+
+class Apply(Term):
+    function: Function
+    arguments: tuple[Term, ...]
+
+
+class Vector(Term):
+    """The vector whose entry at `index` is `body`. It stands wherever a vector variable may."""
+
+    binds = "index"
+    index: Var
+    body: Term
+
+
+class Entry(Term):
+    vector: Term
+    index: Term
+
+
+class Lambda(Term):
+    """A function of `variables`, as a part of another node."""
+
+    binds = "variables"
+    variables: tuple[Var, ...]
+    body: Term
+
+
+class Inverse(Term):
+    """An entry of the inverse of the square matrix `matrix(row, column)`."""
+
+    matrix: Lambda
+    row: Term
+    column: Term
+
+
+class MatrixPower(Term):
+    """An entry of the `steps`-th power, for `steps` ≥ 0, of the square matrix `matrix(row, column)`."""
+
+    matrix: Lambda
+    steps: Term
+    row: Term
+    column: Term
+
+
+class Sum(Term):
+    """The sum over a whole `Space`, or over all `Paths`."""
+
+    binds = "variable"
+    variable: Var
+    body: Term
+
+
+class Series(Term):
+    """The sum over the integers from `first` to `last` (None is ∞), and 0 if there are none."""
+
+    binds = "variable"
+    variable: Var
+    first: Term
+    last: Term | None
+    body: Term
+
+
+class Product(Term):
+    """The product over the integers from `first` to `last` (None is ∞), and 1 if there are none."""
+
+    binds = "variable"
+    variable: Var
+    first: Term
+    last: Term | None
+    body: Term
+
+
+class Derivative(Term):
+    """The derivative of `body` in `variable` (for a vector, in its entry `index`), taken at the point `at`."""
+
+    binds = "variable"
+    variable: Var
+    body: Term
+    at: Term
+    index: Term | None = None
+
+
+class State(Term):
+    path: Term
+    time: Term
+
+
+class Action(Term):
+    path: Term
+    time: Term
+
+
+class Item(Term):
+    """One sample of a batch."""
+
+    batch: Term
+    number: Term
+
+
+class Draws(Term):
+    """The mean of `body` when each sample of `batch` is drawn independently, from `law(number, outcome)`."""
+
+    binds = "batch"
+    batch: Var
+    law: Lambda
+    body: Term
+
+
+class Rollout(Term):
+    """The mean of `body` when `path` is run on from `state` at `time`, under `policy(action, state)`.
+
+    `action`, if given, is the action at `time`. Before `time` the path is `past`, or else undefined.
+    """
+
+    binds = "path"
+    path: Var
+    policy: Lambda
+    body: Term
+    time: Term
+    state: Term
+    action: Term | None = None
+    past: Term | None = None
+
+
+class Claim(Interned):
+    """That left = right, or left ≤ right, for all values of the free variables and all functions."""
+
+    left: Term
+    right: Term
+    relation: Literal["=", "≤"] = "="
+    facts: tuple[Term, ...] = ()
+    """`AtMost` and `Same` terms on integers that are taken to hold, such as 1 ≤ m and t ≤ T."""
+    hypotheses: tuple[tuple[Term, Term], ...] = ()
+    """Equations that are taken to hold at the same values of the free variables."""
+
+
+ZERO, ONE = Num(Fraction(0)), Num(Fraction(1))
