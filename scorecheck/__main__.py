@@ -1,0 +1,3 @@
+from scorecheck.cli.main import main
+
+main(prog_name="scorecheck")

@@ -1,0 +1,164 @@
+"""Reads `[tool.scorecheck]`. Every key is checked before anything runs, whichever command asks."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import replace
+from glob import glob
+from pathlib import Path
+from types import GenericAlias
+from typing import Any, get_args, get_origin
+
+from scorecheck.cli.tasks import AuditTask, CheckTask, Gate, shown_path
+from scorecheck.errors import ScorecheckError
+from scorecheck.verify.audit.options import require_known
+
+Schema = Mapping[str, tuple[type | GenericAlias, ...]]
+
+_FLAG, _TEXT, _NUMBER, _TEXTS = (bool,), (str,), (int, float), (list[str],)
+_GATE: Schema = {
+    "documents": (list[str | dict[str, Any]],),
+    "declare": _TEXTS,
+    "accept": _TEXTS,
+    "audits": (list[str | dict[str, Any]],),
+    "strict": _FLAG,
+    "allow-undecided": _FLAG,
+    "timeout": _NUMBER,
+}
+_DOCUMENT: Schema = {"path": _TEXT, "declare": _TEXTS, "accept": _TEXTS}
+AUDIT_KEYS: Schema = {
+    "target": _TEXT,
+    "library": _TEXT,
+    "script": _TEXT,
+    "kind": _TEXT,
+    "backend": _TEXT,
+    "args": (dict[str, str],),
+    "set": (dict[str, Any],),
+    "pick": (int, str),
+    "time-major": _FLAG,
+    "gamma": _NUMBER,
+    "against": _TEXT,
+    "objective": _TEXT,
+    "off-policy": _FLAG,
+    "expect": _TEXTS,
+    "assume": _TEXTS,
+    "world": _TEXT,
+    "strict": _FLAG,
+    "timeout": _NUMBER,
+    "seed": (int,),
+    "only": _TEXTS,
+    "imports": _TEXTS,
+    "script-args": _TEXTS,
+    "variables": (dict[str, str],),
+    "updates": (int,),
+}
+_EXPECTED = {bool: "true or false", str: "a string", int: "an integer", float: "a number"}
+
+
+def load_gate(*starts: Path, **overrides: Any) -> Gate:
+    """Return the gate of the nearest pyproject.toml that has one, at or above the folders given or this one.
+
+    `overrides` are audit options, such as `timeout`, that apply to every audit listed.
+    """
+    source, table = _find(starts or (Path.cwd(),))
+    try:
+        settings = _validated(table, _GATE)
+        shared = {key: settings[key] for key in ("strict", "timeout") if key in settings}
+        declare = _paths(settings.get("declare", ()), source.parent)
+        documents = [_check_task(entry, declare, source.parent) for entry in settings.get("documents", ())]
+        audits = [
+            _audit_task(entry, shared, overrides, source.parent) for entry in settings.get("audits", ())
+        ]
+        return Gate(
+            tasks=(*documents, *audits),
+            accept=tuple(settings.get("accept", ())),
+            strict=settings.get("strict", False),
+            allow_undecided=settings.get("allow_undecided", False),
+            source=source,
+        )
+    except ScorecheckError as error:
+        raise ScorecheckError(f"{shown_path(source)}, [tool.scorecheck]: {error}") from error
+
+
+def only_audits(gate: Gate) -> Gate:
+    return replace(gate, tasks=tuple(task for task in gate.tasks if isinstance(task, AuditTask)), accept=())
+
+
+def only_documents(gate: Gate, declare: tuple[Path, ...]) -> Gate:
+    tasks = [task for task in gate.tasks if isinstance(task, CheckTask)]
+    return replace(gate, tasks=tuple(replace(task, declare=task.declare + declare) for task in tasks))
+
+
+def _find(starts: tuple[Path, ...]) -> tuple[Path, Any]:
+    for folder in (folder for start in starts for folder in (start, *start.parents)):
+        source = folder / "pyproject.toml"
+        if not source.is_file():
+            continue
+        try:
+            tools = tomllib.loads(source.read_text(encoding="utf-8-sig")).get("tool", {})
+        except (OSError, ValueError) as error:
+            raise ScorecheckError(f"Cannot read {shown_path(source)}: {error}") from error
+        if isinstance(tools, dict) and "scorecheck" in tools:
+            return source, tools["scorecheck"]
+    raise ScorecheckError(
+        "Nothing to run: no path or target, and no pyproject.toml here or above with [tool.scorecheck]."
+    )
+
+
+def _check_task(entry: Any, declare: tuple[Path, ...], folder: Path) -> CheckTask:
+    settings = _validated({"path": entry} if isinstance(entry, str) else entry, _DOCUMENT)
+    if "path" not in settings:
+        raise ScorecheckError("A table in `documents` needs a `path`.")
+    return CheckTask(
+        settings["path"],
+        _paths([settings["path"]], folder),
+        declare + _paths(settings.get("declare", ()), folder),
+        tuple(settings.get("accept", ())),
+    )
+
+
+def _audit_task(entry: Any, shared: dict[str, Any], overrides: dict[str, Any], folder: Path) -> AuditTask:
+    settings = _validated({"target": entry} if isinstance(entry, str) else entry, AUDIT_KEYS)
+    return AuditTask.of(shared | settings | overrides, folder)
+
+
+def _paths(patterns: list[str], folder: Path) -> tuple[Path, ...]:
+    """Expand wildcards. A pattern that matches nothing stays, to be reported as a missing file."""
+    found = []
+    for pattern in patterns:
+        matches = [] if (folder / pattern).exists() else glob(pattern, root_dir=folder, recursive=True)
+        found += sorted(matches) or [pattern]
+    return tuple(Path(shown_path(folder / name)) for name in found)
+
+
+def _validated(table: Any, schema: Schema) -> dict[str, Any]:
+    """Return a table with Python's spelling of its keys, and a lone string as a list of one."""
+    if not isinstance(table, dict):
+        raise ScorecheckError(f"Expected a table, not {table!r}.")
+    settings = {}
+    for written, value in table.items():
+        key = written.replace("_", "-")
+        require_known("key", key if key in schema else written, schema)
+        if isinstance(value, str) and get_origin(schema[key][0]) is list:
+            value = [value]
+        if not any(_has_type(value, expected) for expected in schema[key]):
+            raise ScorecheckError(f"`{written}` must be {_described(schema[key][-1])}, not {value!r}.")
+        if key.replace("-", "_") in settings:
+            raise ScorecheckError(f"`{key}` is given twice.")
+        settings[key.replace("-", "_")] = value
+    return settings
+
+
+def _has_type(value: Any, expected: Any) -> bool:
+    container = get_origin(expected)
+    if type(value) is not (container or expected):
+        return False
+    if container is None or get_args(expected)[-1] is not str:
+        return True
+    return all(type(item) is str for item in (value.values() if container is dict else value))
+
+
+def _described(expected: Any) -> str:
+    if expected in _EXPECTED:
+        return _EXPECTED[expected]
+    container = "a list" if get_origin(expected) is list else "a table"
+    return f"{container} of strings" if get_args(expected)[-1] is str else container

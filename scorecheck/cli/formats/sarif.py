@@ -1,0 +1,61 @@
+"""SARIF 2.1.0, for code scanning."""
+
+import json
+import os
+import re
+from typing import Any
+from urllib.parse import quote
+
+from scorecheck import __version__
+from scorecheck.cli.explain import explanations
+from scorecheck.cli.formats.entries import Entry, annotations, entries_of, printable, repository_path
+from scorecheck.cli.report import Report
+
+
+def render(report: Report) -> str:
+    marks = list(annotations(entries_of(report)))
+    # GitHub rejects a result with no location, so a problem with the whole run is a notification.
+    results = [
+        {"ruleId": code, "level": level, "message": _message(text), "locations": [_location(entry)]}
+        for entry, code, level, text in marks
+        if entry.results
+    ]
+    notifications = [
+        {"descriptor": {"id": code}, "level": level, "message": _message(text)}
+        for entry, code, level, text in marks
+        if not entry.results
+    ]
+    known = explanations()
+    rules = [
+        {"id": code, "shortDescription": {"text": code}, "help": {"text": known.get(code, code)}}
+        for code in dict.fromkeys(code for entry, code, _, _ in marks if entry.results)
+    ]
+    invocation = {
+        "executionSuccessful": report.exit_code != 2,
+        "exitCode": report.exit_code,
+        "toolExecutionNotifications": notifications,
+    }
+    run = {
+        "tool": {"driver": {"name": "scorecheck", "version": __version__, "rules": rules}},
+        "invocations": [invocation],
+        "results": results,
+    }
+    schema = "https://json.schemastore.org/sarif-2.1.0.json"
+    return (
+        json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2, ensure_ascii=False)
+        + "\n"
+    )
+
+
+def _message(text: str) -> dict[str, str]:
+    # In a SARIF message, `[text](target)` is a link and `{0}` a placeholder.
+    text = re.sub(r"\](?=\()", r"\\]", printable(text))
+    return {"text": re.sub(r"\{\d+\}", r"{\g<0>}", text)}
+
+
+def _location(entry: Entry) -> dict[str, Any]:
+    if entry.file is None:
+        return {"logicalLocations": [{"name": printable(entry.name)}]}
+    path = repository_path(entry.file)
+    uri = path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))
+    return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": entry.line or 1}}}

@@ -1,0 +1,107 @@
+"""The terminal's report."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from textwrap import indent
+from typing import Any
+
+from click import style
+
+from scorecheck.cli.formats.entries import (
+    Entry,
+    assumptions_of,
+    closing_count,
+    entries_of,
+    finding_lines,
+    printable,
+)
+from scorecheck.cli.report import EXIT_CODES, Report
+
+_COLOURS = {"passed": "green", "skipped": "yellow", "open": "yellow", "failed": "red", "error": "red"}
+
+
+def render(report: Report, *, verbose: bool = False, colour: bool = False, tests: bool = True) -> str:
+    """Return what needs attention and a closing count; every step for `derive` or if `verbose`."""
+    writer = Writer(colour=colour)
+    entries = entries_of(report)
+    blocks: list[Iterator[str]] = []
+    by_derivation = defaultdict(list)
+    for entry in entries:
+        by_derivation[entry.steps[0].derivation if entry.steps and report.derivations else None].append(entry)
+    for derivation in report.derivations:
+        blocks.append(writer.derivation(derivation, by_derivation[derivation.name]))
+    others = by_derivation[None]
+    # A pasted test is long, so a run over many functions shows them only when asked.
+    tests &= verbose or sum(bool(entry.results) for entry in others) == 1
+    blocks += [
+        writer.entry(entry, assumptions=verbose, tests=tests)
+        for entry in others
+        if verbose or entry.needs_attention
+    ]
+    if not verbose and (used := assumptions_of(step for entry in others for step in entry.steps)):
+        blocks.append(writer.bullets("Conventions and assumptions used:", used))
+    worst = next((outcome for outcome, code in EXIT_CODES.items() if code == report.exit_code), "passed")
+    closing = writer.paint(closing_count(report, entries), fg=_COLOURS[worst], bold=True)
+    return "\n\n".join([*map("\n".join, blocks), closing]) + "\n"
+
+
+def plain(entry: Entry) -> str:
+    """Return all that there is to say of one entry, without colour."""
+    return "\n".join(Writer(colour=False).entry(entry, assumptions=True, tests=True))
+
+
+class Writer:
+    """Writes blocks of lines. All text passes through `paint`, so none can act on the terminal."""
+
+    def __init__(self, *, colour: bool) -> None:
+        self.colour = colour
+
+    def paint(self, text: str, margin: int = 0, **styles: Any) -> str:
+        text = indent(printable(text), " " * margin)
+        return style(text, **styles) if self.colour and styles else text
+
+    def entry(self, entry: Entry, *, assumptions: bool, tests: bool) -> Iterator[str]:
+        place = self.paint(f"{entry.place}: ", bold=True) if entry.place else ""
+        code = self.paint(f"  {entry.code}", fg="magenta") if entry.code else ""
+        yield place + self.paint(entry.headline, fg=_COLOURS[entry.outcome], bold=True) + code
+        for step in entry.steps:
+            yield self.paint(step.reading, 4, fg="cyan")
+        for index, finding in enumerate(entry.findings):
+            if index:
+                colour = "red" if finding.severity == "error" else "yellow"
+                yield self.paint(f"{finding.severity}:", 2, fg=colour) + self.paint(
+                    finding.code, 1, fg="magenta"
+                )
+            for line in finding_lines(finding):
+                yield self.paint(
+                    line, 4 if index else 2, **({"fg": "blue"} if line.startswith("help:") else {})
+                )
+        for fact in entry.facts:
+            yield self.paint(fact, 2)
+        if assumptions and entry.assumptions:
+            yield from self.bullets("Assuming:", entry.assumptions, 2)
+        test = next((finding.test for finding in entry.findings if finding.test), None)
+        if tests and test and entry.outcome != "passed":
+            yield self.paint("A test that fails until this is fixed:\n", 2)
+            yield self.paint(test.rstrip(), 4, dim=True)
+
+    def derivation(self, derivation: Any, entries: Sequence[Entry]) -> Iterator[str]:
+        yield self.paint(f"{derivation.name}: {derivation.title}", bold=True)
+        for entry in entries:
+            if entry.needs_attention:
+                yield indent("\n".join(self.entry(entry, assumptions=False, tests=False)), "  ")
+                continue
+            step = entry.steps[0]
+            yield self.paint(step.reading, 4, fg="cyan")
+            verdict = self.paint(step.verdict, 8, fg=_COLOURS[entry.outcome])
+            yield verdict + self.paint(f": {step.reason}" if step.reason else "")
+        if used := assumptions_of(derivation.steps):
+            yield from self.bullets("Assuming:", used, 2)
+        if derivation.closed_forms:
+            forms = [f"{name} = {form}" for name, form in derivation.closed_forms.items()]
+            yield from self.bullets("Closed forms:", forms, 2)
+
+    def bullets(self, title: str, items: Sequence[str], margin: int = 0) -> Iterator[str]:
+        yield self.paint(title, margin)
+        for item in items:
+            yield self.paint(f"- {item}", margin + 2)

@@ -1,0 +1,68 @@
+"""The gate's tasks as pytest items."""
+
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator
+from contextlib import chdir
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from scorecheck.cli.config import load_gate
+from scorecheck.cli.report import Report
+from scorecheck.cli.tasks import CheckTask
+from scorecheck.errors import ScorecheckError
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_collection_modifyitems(
+    session: pytest.Session, items: list[pytest.Item]
+) -> Generator[None, None, None]:
+    # Added before any other plugin sees the list, so that -k, -m and --lf select among them.
+    items.extend(
+        session.genitems(GateFile.from_parent(session, path=session.config.rootpath / "pyproject.toml"))
+    )
+    return (yield)
+
+
+class GateFile(pytest.File):
+    """One item for each entry of `documents` and `audits`."""
+
+    def collect(self) -> Iterator[pytest.Item]:
+        try:
+            gate = load_gate(self.config.invocation_params.dir, self.config.rootpath)
+        except ScorecheckError as error:
+            raise self.CollectError(str(error)) from error
+        if not gate.tasks:
+            raise self.CollectError("[tool.scorecheck] lists no documents or audits, so nothing was checked.")
+        runs = [(task, cache(partial(gate.run_task, task))) for task in gate.tasks]
+        seen: Counter[str] = Counter()
+        for task, run in runs:
+            name = f"{'check' if isinstance(task, CheckTask) else 'audit'}[{task.name}]"
+            seen[name] += 1
+            yield GateItem.from_parent(self, name=name + (f"{seen[name]}" if seen[name] > 1 else ""), run=run)
+        if gate.accept:
+
+            def accepted_codes_are_in_use() -> Report | None:
+                problems = gate.unused_accepts([run() for task, run in runs if isinstance(task, CheckTask)])
+                return Report(problems=tuple(problems)) if problems else None
+
+            yield GateItem.from_parent(self, name="accept", run=accepted_codes_are_in_use)
+
+
+class GateItem(pytest.Item):
+    def __init__(self, *, run: Callable[[], Report | None], **keywords: Any) -> None:
+        super().__init__(**keywords)
+        self.run = run
+        self.add_marker("scorecheck")
+
+    def runtest(self) -> None:
+        # The gate's paths start where pytest did, and an earlier test may have moved.
+        with chdir(self.config.invocation_params.dir):
+            report = self.run()
+        if report is not None and not report.passed:
+            pytest.fail(repr(report), pytrace=False)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name

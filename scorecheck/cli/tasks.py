@@ -1,0 +1,243 @@
+"""Units of work that the commands, the gate and the pytest plugin all run in the same way."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import chdir
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from scorecheck.cli.report import Problem, Report, checked_anything
+from scorecheck.errors import ScorecheckError
+from scorecheck.verify.audit.options import AuditOptions, require_known
+from scorecheck.verify.results import Audit, Comparison, Progress, Result, Step
+
+if TYPE_CHECKING:
+    from scorecheck.verify.audit.isolation import Job
+
+
+@dataclass(frozen=True)
+class CheckTask:
+    """Documents that are read with the same declarations."""
+
+    name: str
+    paths: tuple[Path, ...]
+    declare: tuple[Path, ...] = ()
+    accept: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, paths: Sequence[Path], declare: Iterable[Path]) -> CheckTask:
+        return cls(", ".join(map(str, paths)) or "an empty list", tuple(paths), tuple(declare))
+
+    def __post_init__(self) -> None:
+        _require_step_codes(self.accept)
+
+    def inputs(self) -> list[Path]:
+        from scorecheck.verify.reader.sources import documents_under
+
+        return [*documents_under([path for path in self.paths if path.exists()]), *self.declare]
+
+    def run(self, progress: Progress | None, accept: Collection[str] = ()) -> Sequence[Result]:
+        from scorecheck.verify.check import check_paths
+
+        return check_paths(
+            self.paths, declare=self.declare, accept={*self.accept, *accept}, progress=progress
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditTask:
+    """A function, a library or a training script, with how to audit it."""
+
+    options: AuditOptions
+    target: Any = None
+    library: str | None = None
+    only: tuple[str, ...] = ()
+    imports: tuple[str, ...] = ()
+    script: str | None = None
+    script_args: tuple[str, ...] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)
+    updates: int | None = None
+    folder: Path = Path()
+    """Where the paths in the other fields start."""
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any], folder: Path = Path()) -> AuditTask:
+        """Build a task from its own fields and those of `AuditOptions`, all in one mapping."""
+        own = {member.name for member in fields(cls)} - {"options", "folder"}
+        settings = _normalised(settings, known=own)
+        options = audit_options({name: value for name, value in settings.items() if name not in own})
+        return cls(options=options, folder=folder, **{name: settings[name] for name in own & settings.keys()})
+
+    def __post_init__(self) -> None:
+        if sum(subject is not None for subject in (self.target, self.library, self.script)) != 1:
+            raise ScorecheckError("An audit takes exactly one of a target, a library and a script.")
+        if self.library is None and (self.only or self.imports):
+            raise ScorecheckError("`only` and `import` apply to the audit of a library.")
+        if self.script is None and (self.script_args or self.variables or self.updates is not None):
+            raise ScorecheckError("Script arguments, `var` and `updates` apply to the audit of a script.")
+
+    @property
+    def name(self) -> str:
+        return str(self.target or self.library or self.script)
+
+    @property
+    def library_keywords(self) -> dict[str, Any]:
+        return {"only": self.only, "imports": self.imports}
+
+    @property
+    def script_keywords(self) -> dict[str, Any]:
+        return {"variables": self.variables} | ({} if self.updates is None else {"updates": self.updates})
+
+    def inputs(self) -> list[Path]:
+        named = [
+            self.name.rpartition(":")[0],
+            self.script,
+            self.options.world,
+            *self.imports,
+            *self.script_args,
+        ]
+        return [self.folder / name for name in named if isinstance(name, str)]
+
+    def run(self, progress: Progress | None, accept: Collection[str] = ()) -> Sequence[Result]:
+        """Run the audit in a child process."""
+        with chdir(self.folder):
+            results = _isolated(self._job(), self.options, progress)
+        return [
+            replace(result, file=shown_path(self.folder / result.file))
+            if isinstance(result, Audit) and result.file
+            else result
+            for result in results
+        ]
+
+    def _job(self) -> Job:
+        if self.library is not None:
+            from scorecheck.verify.audit.libraries import library_job
+
+            return library_job(self.library, self.options, **self.library_keywords)
+        if self.script is not None:
+            from scorecheck.verify.audit.script import script_job
+
+            return script_job(Path(self.script), self.script_args, self.options, **self.script_keywords)
+        from scorecheck.verify.audit.api import audit_job
+
+        return audit_job(self.target, self.options)
+
+
+@dataclass(frozen=True)
+class CompareTask:
+    """Two functions of one kind."""
+
+    targets: tuple[str, str]
+    options: AuditOptions
+
+    @property
+    def name(self) -> str:
+        return " and ".join(self.targets)
+
+    def inputs(self) -> list[Path]:
+        return [
+            path for name in self.targets for path in AuditTask(target=name, options=self.options).inputs()
+        ]
+
+    def run(self, progress: Progress | None, accept: Collection[str] = ()) -> Sequence[Result]:
+        from scorecheck.verify.audit.api import compare_job
+
+        return _isolated(compare_job(*self.targets, self.options), self.options, progress)
+
+
+Task = CheckTask | AuditTask | CompareTask
+
+
+def audit_options(settings: Mapping[str, Any]) -> AuditOptions:
+    return AuditOptions(**_normalised(settings))
+
+
+def _normalised(settings: Mapping[str, Any], known: Collection[str] = ()) -> dict[str, Any]:
+    """Return the settings under their fields' names, with a lone name as a tuple of one."""
+    normal = {"constants" if name == "set" else name: value for name, value in settings.items()}
+    for name, value in normal.items():
+        require_known("option", name, [*(member.name for member in fields(AuditOptions)), *sorted(known)])
+        if name in ("expect", "assume", "only", "imports", "script_args"):
+            normal[name] = names(value)
+    return normal
+
+
+def names(value: Any) -> tuple[Any, ...]:
+    """Return one name or path, or several, as a tuple."""
+    return (value,) if isinstance(value, str | os.PathLike) else tuple(value)
+
+
+def _isolated(job: Job, options: AuditOptions, progress: Progress | None) -> list[Audit | Comparison]:
+    from scorecheck.verify.audit.isolation import run_isolated
+
+    return run_isolated(job, timeout=options.timeout, progress=progress)
+
+
+def shown_path(path: Path) -> str:
+    """Return a path as short as the user would type it from here."""
+    absolute = Path(os.path.abspath(path))
+    return str(absolute.relative_to(Path.cwd()) if absolute.is_relative_to(Path.cwd()) else absolute)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gate:
+    """Tasks, and the terms on which they pass."""
+
+    tasks: tuple[Task, ...]
+    accept: tuple[str, ...] = ()
+    """Step codes that any document may have, and that at least one must."""
+    strict: bool = False
+    allow_undecided: bool = False
+    source: Path | None = None
+    """The pyproject.toml that lists them."""
+
+    def __post_init__(self) -> None:
+        _require_step_codes(self.accept)
+
+    def inputs(self) -> list[Path]:
+        return [*filter(None, [self.source]), *(path for task in self.tasks for path in task.inputs())]
+
+    def run(self, progress: Progress | None = None) -> Report:
+        """Run every task. One that cannot run does not stop the others."""
+        reports = [self.run_task(task, progress) for task in self.tasks]
+        results = [result for report in reports for result in report.results]
+        problems = [problem for report in reports for problem in report.problems]
+        return self._report(results, problems + self.unused_accepts(reports))
+
+    def run_task(self, task: Task, progress: Progress | None = None) -> Report:
+        if progress:
+            progress(task.name, 0, 0)
+        try:
+            results = task.run(progress, self.accept)
+        except ScorecheckError as error:
+            prefix = f"{task.name}: " if len(self.tasks) > 1 and task.name not in str(error) else ""
+            return self._report([], [Problem.could_not_run(f"{prefix}{error}")])
+        problems = _unused(task.accept, results) if isinstance(task, CheckTask) else []
+        if not checked_anything(results):
+            problems.append(Problem.nothing_checked(f"nothing was checked in {task.name}"))
+        return self._report(results, problems)
+
+    def unused_accepts(self, reports: Sequence[Report]) -> list[Problem]:
+        if any(report.exit_code == 2 for report in reports):
+            return []  # The step may be in the document that could not be read.
+        return _unused(self.accept, [result for report in reports for result in report.results])
+
+    def _report(self, results: Sequence[Result], problems: Sequence[Problem]) -> Report:
+        return Report(
+            tuple(results), problems=tuple(problems), strict=self.strict, allow_undecided=self.allow_undecided
+        )
+
+
+def _unused(accept: Sequence[str], results: Sequence[Result]) -> list[Problem]:
+    seen = {result.code for result in results if isinstance(result, Step)}
+    return [Problem.unused_accept(code) for code in dict.fromkeys(accept) if code not in seen]
+
+
+def _require_step_codes(accept: Sequence[str]) -> None:
+    for code in accept:
+        from scorecheck.verify.codes import STEP_CODES
+
+        require_known("step code", code, STEP_CODES)

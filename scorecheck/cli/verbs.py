@@ -1,0 +1,125 @@
+"""The commands as Python functions. They run in this process, and raise `ScorecheckError` on bad input."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from os import PathLike
+from pathlib import Path
+from typing import Any, overload
+
+from scorecheck.cli.report import AuditReport, ComparisonReport, Report
+from scorecheck.cli.tasks import AuditTask, CheckTask, Gate, audit_options, names
+from scorecheck.errors import ScorecheckError
+from scorecheck.verify.results import Progress
+
+__all__ = ["Report", "assert_lower_variance", "assert_unbiased", "audit", "check", "compare", "derive"]
+
+Target = str | Callable[..., Any]
+Paths = str | PathLike[str] | Iterable[str | PathLike[str]]
+
+
+def derive(*identities: str | Iterable[str], family: Any = None, progress: Progress | None = None) -> Report:
+    """Prove the catalogue's identities, by default all of them.
+
+    Args:
+        identities: their names.
+        family: "logistic", "softmax", "gaussian" or a `Family` of your own, on which to reproduce them.
+
+    Returns:
+        A report whose `derivations` hold each identity's SymPy equations and closed forms.
+    """
+    from scorecheck.derivations import catalogue
+
+    wanted = [name for group in identities for name in names(group)]
+    derivations = tuple(catalogue.derive(wanted, family=family, progress=progress))
+    return Report(tuple(step for derivation in derivations for step in derivation.steps), derivations)
+
+
+def check(
+    *paths: Paths,
+    declare: Paths = (),
+    accept: str | Iterable[str] = (),
+    strict: bool = False,
+    allow_undecided: bool = False,
+    progress: Progress | None = None,
+) -> Report:
+    """Judge each step of the derivations in some documents.
+
+    Args:
+        paths: documents, or folders of them.
+        declare: files of declarations and macros.
+        accept: step codes that do not fail the run, such as "dropped-discount".
+        strict: fail on `loose` steps too.
+        allow_undecided: pass though some steps are `undecided` or `unread`.
+    """
+    task = CheckTask.of([Path(path) for group in paths for path in names(group)], map(Path, names(declare)))
+    gate = Gate(tasks=(task,), accept=names(accept), strict=strict, allow_undecided=allow_undecided)
+    report = gate.run(progress)
+    if report.exit_code == 2:
+        raise ScorecheckError(report.problems[0].message)
+    return report
+
+
+@overload
+def audit(*, library: str, progress: Progress | None = None, **options: Any) -> Report: ...
+@overload
+def audit(
+    target: Target | None = None, *, progress: Progress | None = None, **options: Any
+) -> AuditReport: ...
+
+
+def audit(target: Target | None = None, *, progress: Progress | None = None, **options: Any) -> Any:
+    """Compute exactly what a function estimates, and compare that with the truth.
+
+    Args:
+        target: a callable, "path/file.py:function" or "package.module:function". In its place,
+            `script="ppo.py"` audits a training script, and `library="rlax"` returns a `Report` on a library.
+        options: the command's flags, such as `kind="advantage"`, `expect=["group-std"]` or `time_major=True`.
+            `--arg` is `args={theirs: ours}`, and `--set` is `set={name: value}`.
+    """
+    task = AuditTask.of({"target": target, **options})
+    if task.library is not None:
+        from scorecheck.verify.audit.libraries import audit_library
+
+        return Report(tuple(audit_library(task.library, task.options, progress, **task.library_keywords)))
+    if task.script is not None:
+        from scorecheck.verify.audit.script import audit_script
+
+        result = audit_script(
+            Path(task.script), task.script_args, task.options, progress, **task.script_keywords
+        )
+    else:
+        from scorecheck.verify.audit.api import audit_function
+
+        result = audit_function(task.target, task.options, progress)
+    return AuditReport(**vars(result))
+
+
+def compare(
+    first: Target, second: Target, *, progress: Progress | None = None, **options: Any
+) -> ComparisonReport:
+    """Tell whether two functions have the same mean and the same outputs, and which has less variance."""
+    from scorecheck.verify.audit.api import compare_functions
+
+    return ComparisonReport(**vars(compare_functions(first, second, audit_options(options), progress)))
+
+
+def assert_unbiased(target: Target, **options: Any) -> AuditReport:
+    """Raise `AssertionError` unless the function passes its audit with no practice but those in `expect`."""
+    __tracebackhide__ = True
+    result = audit(target, **{"default_practices": False, **options})
+    if not result.passed:
+        raise AssertionError(Report((result,)).render(tests=False).rstrip())
+    return result
+
+
+def assert_lower_variance(lower: Target, higher: Target, **options: Any) -> ComparisonReport:
+    """Raise `AssertionError` unless the means agree and `lower` varies less in some world, more in none."""
+    __tracebackhide__ = True
+    result = compare(lower, higher, **options)
+    first, second = result.targets
+    if not (result.passed and result.same_mean):
+        raise AssertionError(f"{first} and {second} were not shown to estimate the same thing.\n\n{result!r}")
+    if result.lower_variance != first:
+        raise AssertionError(f"{first} does not have lower variance than {second}.\n\n{result!r}")
+    return result
