@@ -1,0 +1,230 @@
+"""Likelihood-ratio gradients of the expected discounted return, and their baselines.
+
+Rows are independent episodes. `mask` [B, T] marks their real steps; without it, `rewards` and
+`grad_log_probs` must be 0 in padding. A `baseline` is one of:
+
+- `"leave-one-out"`: the mean of the other episodes (`scorecheck derive leave-one-out`);
+- `"optimal"`: for each parameter, the constant of least variance, fitted on the other episodes
+  (`scorecheck derive optimal-baseline`);
+- a number, or one number for each parameter (`scorecheck derive constant-baseline`);
+- `None`.
+
+Every choice is unbiased. Where there is nothing to fit a baseline on, as in a batch of one, it is 0.
+"""
+
+from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from scorecheck.estimators._arrays import (
+    Flags,
+    Floats,
+    as_floats,
+    as_number,
+    as_step_scores,
+    check_batch,
+    discounts,
+    episode_returns,
+    without_padding,
+    wrong_shape,
+)
+from scorecheck.estimators._kernels import load
+from scorecheck.estimators.groups import leave_one_out
+
+Baseline: TypeAlias = Literal["leave-one-out", "optimal"] | ArrayLike | None
+
+
+def reinforce(
+    grad_log_probs: ArrayLike,
+    rewards: ArrayLike,
+    mask: ArrayLike | None = None,
+    *,
+    gamma: float = 1.0,
+    baseline: Baseline = "leave-one-out",
+) -> Floats:
+    """Return the likelihood-ratio gradient [P].
+
+    g = (1 / B) Σ_i s_i (R_i - b_i), with s_i = Σ_t ∇ log π(a_t | s_t) and R_i = Σ_t γ^t r_t
+
+    Unbiased (`scorecheck derive likelihood-ratio-gradient dynamics-drop-out unbiased-estimate`).
+
+    Args:
+        grad_log_probs: [B, T, P], or [B, P] already summed over time.
+        rewards: [B, T], or [B] already summed over time.
+        mask: [B, T].
+        gamma: the discount.
+        baseline: "leave-one-out", "optimal", a constant of shape [] or [P], or None.
+    """
+    scores, returns = _episodes(grad_log_probs, rewards, mask, gamma)
+    return baselined_mean(scores, returns, baseline)
+
+
+def optimal_baseline(
+    grad_log_probs: ArrayLike, rewards: ArrayLike, mask: ArrayLike | None = None, *, gamma: float = 1.0
+) -> Floats:
+    """Return the baselines [B, P] that `reinforce` subtracts with `baseline="optimal"`.
+
+    b_ij = Σ_{k≠i} s_kj² R_k / Σ_{k≠i} s_kj²
+
+    This estimates the constant of least variance (`scorecheck derive optimal-baseline`). Episode i is left
+    out of its own baseline, because a fit on the whole batch would bias the gradient.
+
+    Args:
+        grad_log_probs: [B, T, P], or [B, P] already summed over time.
+        rewards: [B, T], or [B] already summed over time.
+        mask: [B, T].
+        gamma: the discount.
+    """
+    scores, returns = _episodes(grad_log_probs, rewards, mask, gamma)
+    baselines = np.empty(scores.shape, scores.dtype)
+    load("scores").optimal_baseline_gradient(scores, returns, baselines)
+    return baselines
+
+
+def reward_to_go_gradient(
+    grad_log_probs: ArrayLike,
+    rewards: ArrayLike,
+    mask: ArrayLike | None = None,
+    *,
+    gamma: float = 1.0,
+    baseline: Baseline = "leave-one-out",
+    values: ArrayLike | None = None,
+) -> Floats:
+    """Return the gradient [P] that credits each action with the rewards from then on.
+
+    g = (1 / B) Σ_i Σ_t γ^t ∇ log π(a_t | s_t) (Σ_{k≥t} γ^(k-t) r_k - V(s_t) - b_t)
+
+    Unbiased (`scorecheck derive reward-to-go discounted-gradient`), with any critic V that was not fitted on
+    this batch (`scorecheck derive state-baseline`). A fitted b_t comes from the other episodes that reach t.
+
+    Args:
+        grad_log_probs: [B, T, P].
+        rewards: [B, T].
+        mask: [B, T].
+        gamma: the discount.
+        baseline: "leave-one-out", "optimal", a constant of shape [] or [P], or None.
+        values: [B, T], the critic V; 0 if not given.
+    """
+    scores, earned, powers, real = _steps(grad_log_probs, rewards, mask, gamma)
+    to_go = np.cumsum(earned[:, ::-1], axis=1)[:, ::-1]
+    if values is not None:
+        (critic,) = as_floats(("values",), values)
+        if critic.shape != earned.shape:
+            raise wrong_shape("values", critic, earned.shape)
+        to_go -= powers * without_padding(critic, real)
+    return _baselined_steps(scores, to_go, powers, real, baseline)
+
+
+def gpomdp(
+    grad_log_probs: ArrayLike,
+    rewards: ArrayLike,
+    mask: ArrayLike | None = None,
+    *,
+    gamma: float = 1.0,
+    baseline: Baseline = "leave-one-out",
+) -> Floats:
+    """Return the gradient [P] that credits each reward to the actions up to then.
+
+    g = (1 / B) Σ_i Σ_t γ^t (Σ_{k≤t} ∇ log π(a_k | s_k)) (r_t - b_t)
+
+    Unbiased (`scorecheck derive reward-to-go discounted-gradient`). With no baseline it equals
+    `reward_to_go_gradient`. A fitted b_t comes from the other episodes' rewards at t.
+
+    Args:
+        grad_log_probs: [B, T, P].
+        rewards: [B, T].
+        mask: [B, T].
+        gamma: the discount.
+        baseline: "leave-one-out", "optimal", a constant of shape [] or [P], or None.
+    """
+    scores, earned, powers, _ = _steps(grad_log_probs, rewards, mask, gamma)
+    # An episode that has ended earns 0 and still pays the baseline. Sparing it would make the baseline
+    # depend on the actions that ended it.
+    return _baselined_steps(np.cumsum(scores, axis=1), earned, powers, None, baseline)
+
+
+def episode_scores(grad_log_probs: Floats, mask: Flags | None) -> Floats:
+    """Return Σ_t ∇ log π(a_t | s_t) for each row of [B, T, P] scores. [B, P] scores are such sums already."""
+    rows, horizon, width = as_step_scores(grad_log_probs).shape
+    if grad_log_probs.ndim == 2:
+        return np.ascontiguousarray(grad_log_probs)
+    if mask is None and not grad_log_probs.flags.c_contiguous:
+        # The kernel sums a middle axis, which other memory orders can be viewed as without a copy.
+        if grad_log_probs.flags.f_contiguous:
+            return np.ascontiguousarray(episode_scores(grad_log_probs.T, None).T)
+        if (time_major := grad_log_probs.swapaxes(0, 1)).flags.c_contiguous:
+            return episode_scores(time_major.reshape(1, horizon, -1), None).reshape(rows, width)
+    kernels = load("scores")
+    sums = np.empty((rows, width), grad_log_probs.dtype)
+    scores = np.ascontiguousarray(grad_log_probs)
+    kernels.over_rows(kernels.sum_over_time, rows, scores.nbytes, scores, mask, sums)
+    return sums
+
+
+def baselined_mean(scores: Floats, returns: Floats, baseline: Baseline) -> Floats:
+    """Return (1 / B) Σ_i s_i (R_i - b_i) for scores [B, P] and returns [B]."""
+    gradient: Floats
+    if not isinstance(baseline, str):
+        gradient = returns @ scores
+        if baseline is not None:
+            gradient -= _constant(baseline, scores) * scores.sum(axis=0)
+    elif baseline == "optimal":
+        gradient = load("scores").optimal_baseline_gradient(scores, returns, None)
+        return gradient
+    elif baseline == "leave-one-out":
+        gradient = leave_one_out(returns).dot(scores)
+    else:
+        raise ValueError(f'baseline must be "leave-one-out", "optimal", a constant or None, not {baseline!r}')
+    gradient /= len(scores)
+    return gradient
+
+
+def _baselined_steps(
+    scores: Floats, signal: Floats, powers: Floats, real: Flags | None, baseline: Baseline
+) -> Floats:
+    """Return (1 / B) Σ_i Σ_t s_it (signal_it - γ^t b_it), with b_it fitted among the real steps at t."""
+    rows, horizon, width = scores.shape
+    gradient = np.zeros(width, scores.dtype)
+    if isinstance(baseline, str):
+        for t in range(horizon):
+            present = slice(None) if real is None else real[:, t]
+            step_scores = np.ascontiguousarray(scores[present, t])
+            if len(step_scores):
+                step_signal = np.ascontiguousarray(signal[present, t])
+                gradient += baselined_mean(step_scores, step_signal, baseline) * (len(step_scores) / rows)
+        return gradient
+    gradient += np.einsum("btp,bt->p", scores, signal)
+    if baseline is not None:
+        gradient -= _constant(baseline, scores) * (powers @ scores.sum(axis=0))
+    return gradient / rows
+
+
+def _constant(baseline: ArrayLike, scores: Floats) -> Floats:
+    (constant,) = as_floats(("baseline",), baseline)
+    if constant.shape not in ((), scores.shape[-1:]):
+        raise wrong_shape("baseline", constant, f"() or {scores.shape[-1:]}, one number for each parameter")
+    return constant
+
+
+def _episodes(
+    grad_log_probs: ArrayLike, rewards: ArrayLike, mask: ArrayLike | None, gamma: float
+) -> tuple[Floats, Floats]:
+    """Return each episode's score [B, P] and discounted return [B]."""
+    scores, rewards = as_floats(("grad_log_probs", "rewards"), grad_log_probs, rewards)
+    real = check_batch(mask, ("grad_log_probs", scores.shape[:-1]), ("rewards", rewards.shape))
+    return episode_scores(scores, real), episode_returns(rewards, real, gamma)
+
+
+def _steps(
+    grad_log_probs: ArrayLike, rewards: ArrayLike, mask: ArrayLike | None, gamma: float
+) -> tuple[Floats, Floats, Floats, Flags | None]:
+    """Return the scores [B, T, P] and γ^t r_t [B, T], both 0 in padding, then γ^t [T] and the mask."""
+    scores, rewards = as_floats(("grad_log_probs", "rewards"), grad_log_probs, rewards)
+    if scores.ndim != 3 or not len(scores):
+        raise wrong_shape("grad_log_probs", scores, "[B, T, P], with B ≥ 1")
+    if rewards.shape != scores.shape[:2]:
+        raise wrong_shape("rewards", rewards, f"{scores.shape[:2]}, the first two axes of grad_log_probs")
+    real = check_batch(mask, ("rewards", rewards.shape))
+    powers = discounts(as_number("gamma", gamma, 1.0), rewards.shape[1], rewards.dtype)
+    return without_padding(scores, real), powers * without_padding(rewards, real), powers, real
