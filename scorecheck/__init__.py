@@ -26,10 +26,12 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name == "estimators":
+        return import_module("scorecheck.estimators")
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module("scorecheck.cli.verbs"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, "__version__", "estimators"]

@@ -1,14 +1,16 @@
 """Reads `[tool.scorecheck]`. Every key is checked before anything runs, whichever command asks."""
 
+import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from glob import glob
 from pathlib import Path
 from types import GenericAlias
 from typing import Any, get_args, get_origin
 
-from scorecheck.cli.tasks import AuditTask, CheckTask, Gate, shown_path
+from scorecheck.cli.tasks import AuditTask, CheckTask, Gate, Task, shown_path
 from scorecheck.errors import ScorecheckError
 from scorecheck.verify.audit.options import require_known
 
@@ -25,7 +27,7 @@ _GATE: Schema = {
     "timeout": _NUMBER,
 }
 _DOCUMENT: Schema = {"path": _TEXT, "declare": _TEXTS, "accept": _TEXTS}
-AUDIT_KEYS: Schema = {
+_AUDIT: Schema = {
     "target": _TEXT,
     "library": _TEXT,
     "script": _TEXT,
@@ -54,29 +56,38 @@ AUDIT_KEYS: Schema = {
 _EXPECTED = {bool: "true or false", str: "a string", int: "an integer", float: "a number"}
 
 
-def load_gate(*starts: Path, **overrides: Any) -> Gate:
-    """Return the gate of the nearest pyproject.toml that has one, at or above the folders given or this one.
+def load_gate(start: Path | None = None, **overrides: Any) -> Gate:
+    """Return the gate of the nearest pyproject.toml that has one, at or above the folder given or this one.
 
     `overrides` are audit options, such as `timeout`, that apply to every audit listed.
     """
-    source, table = _find(starts or (Path.cwd(),))
-    try:
+    source, table = find_gate(start or Path.cwd())
+    with _blaming(f"{shown_path(source)}, [tool.scorecheck]"):
         settings = _validated(table, _GATE)
-        shared = {key: settings[key] for key in ("strict", "timeout") if key in settings}
+        shared: dict[str, Any] = {key: settings[key] for key in ("strict", "timeout") if key in settings}
         declare = _paths(settings.get("declare", ()), source.parent)
-        documents = [_check_task(entry, declare, source.parent) for entry in settings.get("documents", ())]
-        audits = [
-            _audit_task(entry, shared, overrides, source.parent) for entry in settings.get("audits", ())
-        ]
+        tasks: list[Task] = []
+        for number, entry in enumerate(settings.get("documents", ()), 1):
+            with _blaming(f"entry {number} of `documents`"):
+                tasks.append(_check_task(entry, declare, source.parent))
+        for number, entry in enumerate(settings.get("audits", ()), 1):
+            with _blaming(f"entry {number} of `audits`"):
+                tasks.append(_audit_task(entry, shared, overrides, source.parent))
         return Gate(
-            tasks=(*documents, *audits),
+            tasks=tuple(tasks),
             accept=tuple(settings.get("accept", ())),
             strict=settings.get("strict", False),
             allow_undecided=settings.get("allow_undecided", False),
             source=source,
         )
+
+
+@contextmanager
+def _blaming(place: str) -> Iterator[None]:
+    try:
+        yield
     except ScorecheckError as error:
-        raise ScorecheckError(f"{shown_path(source)}, [tool.scorecheck]: {error}") from error
+        raise ScorecheckError(f"{place}: {error}") from error
 
 
 def only_audits(gate: Gate) -> Gate:
@@ -88,26 +99,31 @@ def only_documents(gate: Gate, declare: tuple[Path, ...]) -> Gate:
     return replace(gate, tasks=tuple(replace(task, declare=task.declare + declare) for task in tasks))
 
 
-def _find(starts: tuple[Path, ...]) -> tuple[Path, Any]:
+def find_gate(*starts: Path) -> tuple[Path, Any]:
+    """Return the nearest pyproject.toml that has `[tool.scorecheck]`, and that table, unchecked."""
     for folder in (folder for start in starts for folder in (start, *start.parents)):
         source = folder / "pyproject.toml"
         if not source.is_file():
             continue
         try:
             tools = tomllib.loads(source.read_text(encoding="utf-8-sig")).get("tool", {})
+        except UnicodeDecodeError as error:
+            raise ScorecheckError(
+                f"Cannot read {shown_path(source)}: TOML must be saved as UTF-8."
+            ) from error
         except (OSError, ValueError) as error:
             raise ScorecheckError(f"Cannot read {shown_path(source)}: {error}") from error
         if isinstance(tools, dict) and "scorecheck" in tools:
             return source, tools["scorecheck"]
     raise ScorecheckError(
-        "Nothing to run: no path or target, and no pyproject.toml here or above with [tool.scorecheck]."
+        "Nothing to run: no path or target given, and no pyproject.toml here or above has [tool.scorecheck]."
     )
 
 
 def _check_task(entry: Any, declare: tuple[Path, ...], folder: Path) -> CheckTask:
     settings = _validated({"path": entry} if isinstance(entry, str) else entry, _DOCUMENT)
-    if "path" not in settings:
-        raise ScorecheckError("A table in `documents` needs a `path`.")
+    if not settings.get("path"):
+        raise ScorecheckError("It needs a `path`.")
     return CheckTask(
         settings["path"],
         _paths([settings["path"]], folder),
@@ -117,31 +133,32 @@ def _check_task(entry: Any, declare: tuple[Path, ...], folder: Path) -> CheckTas
 
 
 def _audit_task(entry: Any, shared: dict[str, Any], overrides: dict[str, Any], folder: Path) -> AuditTask:
-    settings = _validated({"target": entry} if isinstance(entry, str) else entry, AUDIT_KEYS)
+    settings = _validated({"target": entry} if isinstance(entry, str) else entry, _AUDIT)
     return AuditTask.of(shared | settings | overrides, folder)
 
 
 def _paths(patterns: list[str], folder: Path) -> tuple[Path, ...]:
     """Expand wildcards. A pattern that matches nothing stays, to be reported as a missing file."""
     found = []
-    for pattern in patterns:
-        matches = [] if (folder / pattern).exists() else glob(pattern, root_dir=folder, recursive=True)
+    for written in patterns:
+        pattern = written.replace("\\", "/")  # One file serves a team's Windows machines and its CI.
+        matches = [] if os.path.exists(folder / pattern) else glob(pattern, root_dir=folder, recursive=True)
         found += sorted(matches) or [pattern]
     return tuple(Path(shown_path(folder / name)) for name in found)
 
 
 def _validated(table: Any, schema: Schema) -> dict[str, Any]:
-    """Return a table with Python's spelling of its keys, and a lone string as a list of one."""
+    """Return a table with Python's spelling of its keys, and a lone string or table as a list of one."""
     if not isinstance(table, dict):
         raise ScorecheckError(f"Expected a table, not {table!r}.")
     settings = {}
-    for written, value in table.items():
+    for written, given in table.items():
         key = written.replace("_", "-")
         require_known("key", key if key in schema else written, schema)
-        if isinstance(value, str) and get_origin(schema[key][0]) is list:
-            value = [value]
+        is_lone = isinstance(given, str | dict) and get_origin(schema[key][0]) is list
+        value = [given] if is_lone else given
         if not any(_has_type(value, expected) for expected in schema[key]):
-            raise ScorecheckError(f"`{written}` must be {_described(schema[key][-1])}, not {value!r}.")
+            raise ScorecheckError(f"`{written}` must be {_described(schema[key][-1])}, not {given!r}.")
         if key.replace("-", "_") in settings:
             raise ScorecheckError(f"`{key}` is given twice.")
         settings[key.replace("-", "_")] = value

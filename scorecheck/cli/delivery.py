@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from scorecheck.cli.formats.entries import closing_count, entries_of, printable
+from scorecheck.cli.formats.json import dumps
 from scorecheck.cli.output import refuse_unsafe_output, wants_colour, write
 from scorecheck.cli.progress import showing_progress
 from scorecheck.cli.report import Problem, Report
@@ -79,13 +80,8 @@ class Delivery:
         """Write the catalogue's names and titles."""
         self._guard(())
         if self.format == "json":
-            import json
-
             results = [{"derivation": name, "title": title} for name, title in titles.items()]
-            write(
-                json.dumps({"schema": 1, "results": results}, indent=2, ensure_ascii=False) + "\n",
-                self.output,
-            )
+            write(dumps({"schema": 1, "results": results}), self.output)
         elif self.format == "text":
             width = max(map(len, titles))
             write("".join(f"{name:{width}}  {title}\n" for name, title in titles.items()), self.output)

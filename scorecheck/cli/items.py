@@ -9,10 +9,16 @@ from typing import Any
 
 import pytest
 
-from scorecheck.cli.config import load_gate
+from scorecheck.cli.config import find_gate, load_gate
 from scorecheck.cli.report import Report
 from scorecheck.cli.tasks import CheckTask
 from scorecheck.errors import ScorecheckError
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    """Let a failure be run again by its id, such as `pyproject.toml::check[paper]`."""
+    is_named = file_path.name == "pyproject.toml" and parent.session.isinitpath(file_path)
+    return GateFile.from_parent(parent, path=file_path) if is_named else None
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -20,10 +26,17 @@ def pytest_collection_modifyitems(
     session: pytest.Session, items: list[pytest.Item]
 ) -> Generator[None, None, None]:
     # Added before any other plugin sees the list, so that -k, -m and --lf select among them.
-    items.extend(
-        session.genitems(GateFile.from_parent(session, path=session.config.rootpath / "pyproject.toml"))
-    )
+    config = session.config
+    if not any(Path(argument.partition("::")[0]).name == "pyproject.toml" for argument in config.args):
+        items.extend(session.genitems(GateFile.from_parent(session, path=_nearest_gate(config))))
     return (yield)
+
+
+def _nearest_gate(config: pytest.Config) -> Path:
+    try:
+        return find_gate(config.invocation_params.dir, config.rootpath)[0]
+    except ScorecheckError:  # Collecting raises it again, where pytest can report it.
+        return config.invocation_params.dir / "pyproject.toml"
 
 
 class GateFile(pytest.File):
@@ -31,7 +44,7 @@ class GateFile(pytest.File):
 
     def collect(self) -> Iterator[pytest.Item]:
         try:
-            gate = load_gate(self.config.invocation_params.dir, self.config.rootpath)
+            gate = load_gate(self.path.parent)
         except ScorecheckError as error:
             raise self.CollectError(str(error)) from error
         if not gate.tasks:

@@ -25,28 +25,39 @@ def wants_colour(choice: str) -> bool:
 def refuse_unsafe_output(output: Path, inputs: Iterable[Path]) -> None:
     """Raise if the report cannot be written there, or would replace something that the run reads."""
     if not output.parent.is_dir():
-        raise ScorecheckError(f"cannot write {output}: there is no folder {output.parent}")
+        raise ScorecheckError(f"Cannot write {output}: there is no folder {output.parent}.")
     if not output.is_file():
         return
-    if any(path.exists() and output.samefile(path) for path in inputs):
-        raise ScorecheckError(f"--output {output} would overwrite an input")
+    if any(os.path.exists(path) and output.samefile(path) for path in inputs):
+        raise ScorecheckError(f"--output {output} would overwrite an input.")
     if output.resolve().suffix.lower() in _SOURCE_SUFFIXES:
-        raise ScorecheckError(f"--output {output} would overwrite a source file, which may be an input")
+        raise ScorecheckError(f"--output {output} would overwrite a source file, which may be an input.")
+    if not os.access(output, os.W_OK):
+        raise ScorecheckError(f"Cannot write {output}: it is read-only.")
 
 
 def write(text: str, output: Path | None) -> None:
     """Write UTF-8, whatever the locale, to the file or else to standard output."""
-    data = text.encode(errors="backslashreplace")
-    if output is None:
-        click.echo(data, nl=False)
-        return
+    data = text.encode()
     try:
-        if output.exists() and not output.is_file():
+        if output is None:
+            _print(data)
+        elif output.exists() and not output.is_file():
             output.write_bytes(data)  # A pipe or a device must not be replaced.
         else:
             _replace(output.resolve(), data)
     except OSError as error:
-        raise ScorecheckError(f"cannot write {output}: {error.strerror}") from error
+        raise ScorecheckError(f"Cannot write {output or 'the report'}: {error.strerror}.") from error
+
+
+def _print(data: bytes) -> None:
+    try:
+        click.echo(data, nl=False)
+    except OSError as error:
+        # What is still buffered would fail again as Python exits, and change the exit code.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):  # `| head` has all that it wants
+            raise
 
 
 def _replace(path: Path, data: bytes) -> None:

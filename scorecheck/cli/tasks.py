@@ -97,9 +97,10 @@ class AuditTask:
             self.script,
             self.options.world,
             *self.imports,
+            *(argument.rpartition("=")[2] for argument in self.script_args),
             *self.script_args,
         ]
-        return [self.folder / name for name in named if isinstance(name, str)]
+        return [self.folder / name for name in named if name and isinstance(name, str)]
 
     def run(self, progress: Progress | None, accept: Collection[str] = ()) -> Sequence[Result]:
         """Run the audit in a child process."""
@@ -202,6 +203,11 @@ class Gate:
 
     def run(self, progress: Progress | None = None) -> Report:
         """Run every task. One that cannot run does not stop the others."""
+        if self.source and not self.tasks:
+            message = (
+                f"[tool.scorecheck] in {shown_path(self.source)} lists nothing for this command to check"
+            )
+            return self._report([], [Problem.nothing_checked(message)])
         reports = [self.run_task(task, progress) for task in self.tasks]
         results = [result for report in reports for result in report.results]
         problems = [problem for report in reports for problem in report.problems]

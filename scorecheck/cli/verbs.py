@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, overload
@@ -100,8 +101,13 @@ def compare(
 ) -> ComparisonReport:
     """Tell whether two functions have the same mean and the same outputs, and which has less variance."""
     from scorecheck.verify.audit.api import compare_functions
+    from scorecheck.verify.audit.subject import load
 
-    return ComparisonReport(**vars(compare_functions(first, second, audit_options(options), progress)))
+    settings = audit_options(options)
+    one, other = load(first), load(second)
+    if one.name == other.name:  # Two lambdas or partials: `lower_variance` must tell them apart.
+        one, other = replace(one, name=f"first {one.name}"), replace(other, name=f"second {other.name}")
+    return ComparisonReport(**vars(compare_functions(one, other, settings, progress)))
 
 
 def assert_unbiased(target: Target, **options: Any) -> AuditReport:

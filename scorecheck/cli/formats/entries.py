@@ -117,8 +117,9 @@ def _step_entry(report: Report, steps: list[Step]) -> Entry:
         code=next((link.code for link in steps if link.code), ""),
         severity="error" if "failed" in outcomes else "note",
         message=step.reason,
-        case=witness
-        and f"Counterexample: {sentence(witness.model)} Left {witness.left}, right {witness.right}.",
+        case=f"Counterexample: {sentence(witness.model)} Left {witness.left}, right {witness.right}."
+        if witness
+        else None,
         hint=next((link.hint for link in steps if link.hint), None),
     )
     return Entry(

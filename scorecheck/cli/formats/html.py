@@ -13,7 +13,7 @@ from scorecheck.cli.formats import plots
 from scorecheck.cli.formats.entries import Entry, assumptions_of, conclusion, entries_of, printable, tally
 from scorecheck.cli.report import Report
 
-_CONVERTER = LatexToMathML(allow_unreliable_rendering=True, fancy_error=False)
+_CONVERTER = LatexToMathML(macros={"mbox": r"\text"}, allow_unreliable_rendering=True, fancy_error=False)
 # The converter recurses on nesting, and no display that fits a page is longer.
 _LONGEST_FORMULA = 4000
 

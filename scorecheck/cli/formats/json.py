@@ -27,7 +27,13 @@ def render(report: Report) -> str:
             }
             for derivation in report.derivations
         ]
-    return json.dumps(_plain(document), indent=2, ensure_ascii=False) + "\n"
+    return dumps(_plain(document))
+
+
+def dumps(document: Any) -> str:
+    """Return readable JSON. Only a file name's undecodable bytes, which UTF-8 cannot hold, are escaped."""
+    text = json.dumps(document, indent=2, ensure_ascii=False)
+    return text.encode(errors="backslashreplace").decode() + "\n"
 
 
 def _plain(value: Any) -> Any:

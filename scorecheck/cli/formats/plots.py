@@ -55,12 +55,13 @@ def plots_of(result: Result) -> Iterator[Plot]:
 
 
 def _finite(pairs: Iterable[Sequence[float | None]]) -> list[Point]:
-    return [(x, y) for x, y in pairs if x is not None and y is not None and math.isfinite(x - y)]
+    """Return the points that axes can span without overflow."""
+    return [(x, y) for x, y in pairs if x is not None and y is not None and abs(x) + abs(y) < 1e100]
 
 
 def _against(title: str, x_title: str, y_title: str, points: list[Point]) -> Plot:
     values = [value for point in points for value in point]
-    logarithmic = min(values) > 0 and max(values) > 1000 * min(values)
+    logarithmic = min(values) > 1e-12 and max(values) > 1000 * min(values)
     ticks = _powers(values, 10) if logarithmic else _round_ticks(values)
     x, y = Axis(x_title, ticks, LEFT, RIGHT, logarithmic), Axis(y_title, ticks, BOTTOM, TOP, logarithmic)
     return Plot(title, x, y, points, diagonal=True)
@@ -77,7 +78,7 @@ def _by_batch_size(name: str, points: list[Point]) -> Plot:
 def _round_ticks(values: Sequence[float]) -> list[float]:
     """Return about five round numbers that span the values and zero."""
     low, high = min(0.0, *values), max(0.0, *values)
-    if high - low < 1e-300:
+    if high - low < 1e-100:
         high = 1.0
     unit = 10.0 ** math.floor(math.log10((high - low) / 5))
     step = next(unit * factor for factor in (1, 2, 5, 10, 20) if (high - low) / (unit * factor) <= 5)

@@ -1,6 +1,5 @@
 """SARIF 2.1.0, for code scanning."""
 
-import json
 import os
 import re
 from typing import Any
@@ -9,6 +8,7 @@ from urllib.parse import quote
 from scorecheck import __version__
 from scorecheck.cli.explain import explanations
 from scorecheck.cli.formats.entries import Entry, annotations, entries_of, printable, repository_path
+from scorecheck.cli.formats.json import dumps
 from scorecheck.cli.report import Report
 
 
@@ -41,10 +41,7 @@ def render(report: Report) -> str:
         "results": results,
     }
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
-    return (
-        json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2, ensure_ascii=False)
-        + "\n"
-    )
+    return dumps({"$schema": schema, "version": "2.1.0", "runs": [run]})
 
 
 def _message(text: str) -> dict[str, str]:
