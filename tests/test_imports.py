@@ -67,7 +67,8 @@ def command(line):
         (command("explain group-std"), HEAVY),
         ("import scorecheck; scorecheck.estimators.gae", {"sympy", "numba", "torch", "jax"}),
         (
-            "from scorecheck import audit; assert audit(lambda total_rewards: total_rewards, kind='advantage')",
+            "import scorecheck\n"
+            "assert scorecheck.audit(lambda total_rewards: total_rewards, kind='advantage')",
             {"sympy", "scipy", "numba", "torch", "jax"},
         ),
     ],

@@ -1,6 +1,7 @@
 """Reads `[tool.scorecheck]`. Every key is checked before anything runs, whichever command asks."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -105,19 +106,28 @@ def find_gate(*starts: Path) -> tuple[Path, Any]:
         source = folder / "pyproject.toml"
         if not source.is_file():
             continue
-        try:
-            tools = tomllib.loads(source.read_text(encoding="utf-8-sig")).get("tool", {})
-        except UnicodeDecodeError as error:
-            raise ScorecheckError(
-                f"Cannot read {shown_path(source)}: TOML must be saved as UTF-8."
-            ) from error
-        except (OSError, ValueError) as error:
-            raise ScorecheckError(f"Cannot read {shown_path(source)}: {error}") from error
+        tools = _parsed(source).get("tool", {})
         if isinstance(tools, dict) and "scorecheck" in tools:
             return source, tools["scorecheck"]
     raise ScorecheckError(
         "Nothing to run: no path or target given, and no pyproject.toml here or above has [tool.scorecheck]."
     )
+
+
+def _parsed(source: Path) -> dict[str, Any]:
+    with _blaming(f"Cannot read {shown_path(source)}"):
+        try:
+            text = source.read_text(encoding="utf-8-sig")
+            return tomllib.loads(text)
+        except OSError as error:
+            raise ScorecheckError(f"{error.strerror}.") from error
+        except UnicodeDecodeError as error:
+            raise ScorecheckError("TOML must be saved as UTF-8.") from error
+        except tomllib.TOMLDecodeError as error:
+            # repr shows what a paste leaves unseen, such as a no-break space.
+            place = re.search(r"at line (\d+)", str(error))
+            line = text.split("\n")[int(place[1]) - 1] if place else None
+            raise ScorecheckError(f"{error}: {line!r}" if line else str(error)) from error
 
 
 def _check_task(entry: Any, declare: tuple[Path, ...], folder: Path) -> CheckTask:

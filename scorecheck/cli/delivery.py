@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
@@ -20,6 +21,14 @@ from scorecheck.errors import ScorecheckError
 from scorecheck.verify.results import Comparison, Progress
 
 _FORMAT_OF_SUFFIX = {".json": "json", ".xml": "junit", ".sarif": "sarif", ".html": "html", ".htm": "html"}
+
+
+def cause_of(error: Exception) -> str:
+    if os.environ.get("SCORECHECK_DEBUG"):
+        raise error
+    if isinstance(error, ScorecheckError):
+        return str(error)
+    return f"Internal error: {type(error).__name__}: {error} (SCORECHECK_DEBUG=1 shows where)"
 
 
 def complain(message: str) -> None:
@@ -64,8 +73,8 @@ class Delivery:
         try:
             with showing_progress("starting") as progress:
                 report = work(progress)
-        except ScorecheckError as error:
-            report = Report(problems=(Problem.could_not_run(str(error)),))
+        except Exception as error:
+            report = Report(problems=(Problem.could_not_run(cause_of(error)),))
         report = replace(report, allow_undecided=report.allow_undecided or self.allow_undecided)
         # With no result there is no report to keep, but a program reading our output still gets its format.
         aborted = report.exit_code == 2 and not report.results

@@ -1,6 +1,5 @@
 """The command line. Each command imports its engine when it runs, so that `--help` is instant."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -29,12 +28,9 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             ctx.exit(130)
         except Exception as error:
-            if os.environ.get("SCORECHECK_DEBUG"):
-                raise
-            from scorecheck.cli.delivery import complain
+            from scorecheck.cli.delivery import cause_of, complain
 
-            internal = f"Internal error: {type(error).__name__}: {error} (SCORECHECK_DEBUG=1 shows where)"
-            complain(str(error) if isinstance(error, ScorecheckError) else internal)
+            complain(cause_of(error))
             ctx.exit(2)
 
 

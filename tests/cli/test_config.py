@@ -58,10 +58,11 @@ def test_a_file_as_people_save_it_means_the_same_as_the_clean_one(project, saved
         (CLEAN.encode("utf-16"), "must be saved as UTF-8"),
         (CLEAN.encode("cp1252"), "must be saved as UTF-8"),
         (CLEAN.replace('"grpo', "“grpo").encode(), "line 3"),
+        (CLEAN.replace("documents ", "documents\xa0").encode(), r"line 2.*documents\\xa0="),
         (CLEAN.replace("tool.scorecheck", "scorecheck").encode(), r"has \[tool.scorecheck\]"),
         (CLEAN.replace("[tool.scorecheck]", "[[tool.scorecheck]]").encode(), "Expected a table"),
     ],
-    ids=["UTF-16", "Windows-1252", "curly quote", "no tool prefix", "double brackets"],
+    ids=["UTF-16", "Windows-1252", "curly quote", "no-break space", "no tool prefix", "double brackets"],
 )
 def test_a_file_that_is_no_gate_gets_its_cause(project, saved, cause):
     (project / "pyproject.toml").write_bytes(saved)

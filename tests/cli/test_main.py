@@ -87,7 +87,9 @@ def test_a_crash_or_an_interrupt_is_not_taken_for_a_finding(run, monkeypatch, fa
         raise fault
 
     monkeypatch.setattr(tasks.CheckTask, "run", fail)
-    assert run("check true.md").exit_code == exit_code
+    result = run("check true.md --format json")
+    assert result.exit_code == exit_code
+    assert exit_code == 130 or "ZeroDivisionError" in json.loads(result.stdout)["problems"][0]["message"]
 
 
 def test_json_is_alone_on_standard_output_whatever_the_function_prints_and_the_locale(project):
