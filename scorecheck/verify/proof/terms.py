@@ -40,7 +40,7 @@ class Vectors(Interned):
 
 
 class Paths(Interned):
-    """Trajectories: actions at times `first` to `last`, and states at `first` to `last` + 1.
+    """Trajectories: actions at times `first` to `last` ≥ `first`, and states at `first` to `last` + 1.
 
     With `last` None, time runs on for ever, on episodes that end: see `Function.episodic`.
     Substitution does not reach `last`, so its variables must stay free.
@@ -55,7 +55,7 @@ class Paths(Interned):
 
 
 class Batches(Interned):
-    """Samples numbered `first` to `last`. Substitution does not reach `last`."""
+    """Samples numbered `first` to `last` ≥ `first`. Substitution does not reach `last`."""
 
     of: Space | Paths
     first: int

@@ -1,0 +1,151 @@
+"""The kernel: all that must be trusted for a `proved` to be true.
+
+A proof shows the two sides equal wherever both are defined. It is for the caller to find a model where they are.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+
+from scorecheck.verify.proof.build import sub
+from scorecheck.verify.proof.kernel.calculus import without_derivatives
+from scorecheck.verify.proof.kernel.decision import follows, is_nonnegative
+from scorecheck.verify.proof.kernel.export import public
+from scorecheck.verify.proof.kernel.linear import Facts, Linear, entails, guards_of, impossible, linear
+from scorecheck.verify.proof.kernel.monomials import written
+from scorecheck.verify.proof.kernel.nodes import NoProof, Stuck
+from scorecheck.verify.proof.kernel.normaliser import Normaliser
+from scorecheck.verify.proof.kernel.signs import Sign, sign
+from scorecheck.verify.proof.kernel.work import Work
+from scorecheck.verify.proof.substitution import substitute, subterms
+from scorecheck.verify.proof.terms import (
+    Add,
+    Batches,
+    Claim,
+    Num,
+    Paths,
+    Pow,
+    Reals,
+    Space,
+    Term,
+    Var,
+)
+
+_MOST_CASES = 64
+
+# A proof names the rules that it used in this order, so that the most telling comes first.
+_RULES = (
+    "the hypothesis",
+    "a density sums to 1, so its derivative sums to 0",
+    "the samples are independent",
+    "the Markov property",
+    "a matrix times its inverse is the identity",
+    "the geometric series",
+    "splitting and reindexing sums",
+)
+
+
+@dataclass(frozen=True)
+class Proof:
+    rules: tuple[str, ...]
+    """What the proof used, in words, most particular first."""
+    nonzero: tuple[Term, ...]
+    """Divisors that the proof takes not to be 0."""
+    conditions: tuple[str, ...]
+    """Other side conditions, in words."""
+
+
+def prove(claim: Claim) -> Proof | None:
+    """Return a proof, or None if the rules or the work budget do not reach one."""
+    work = Work()
+    n = Normaliser(work)
+    gaps = Add((sub(claim.right, claim.left), *(sub(left, right) for left, right in claim.hypotheses)))
+    divisors = _divisors(gaps)
+    facts = _facts(gaps, claim.facts, divisors)
+    if impossible(facts):
+        return None
+    try:
+        for case in _cases(_solved(without_derivatives(gaps, work), claim, work)):
+            assert isinstance(case, Add)
+            gap, *given = case.terms
+            zeros = [n.expand(each, facts) for each in given]
+            if claim.relation == "≤":
+                if not is_nonnegative(n, gap, zeros, facts):
+                    return None
+            elif not follows(n, n.expand(gap, facts), zeros, facts):
+                return None
+        nonzero = [each for each in divisors + work.divisors if sign(each, facts) is not Sign.POSITIVE]
+        stated = [
+            _stated(n, each, work)
+            for each in dict.fromkeys(nonzero)
+            if each.free or not isinstance(each, Num)
+        ]
+    except (NoProof, Stuck, RecursionError):
+        return None
+    rules = sorted(work.rules, key=lambda rule: _RULES.index(rule) if rule in _RULES else len(_RULES))
+    return Proof(tuple(rules) or ("algebra",), tuple(filter(None, stated)), tuple(work.conditions))
+
+
+def normal_form(term: Term, facts: tuple[Term, ...] = ()) -> Term | None:
+    """Return an equal sum of products, without derivatives of compound terms; None if there is none in reach."""
+    n = Normaliser(Work())
+    try:
+        return public(n, written(n.expand(without_derivatives(term, n.work), _facts(term, facts, []))))
+    except (NoProof, Stuck, RecursionError):
+        return None
+
+
+def _divisors(term: Term) -> list[Term]:
+    return [
+        part.base
+        for part in subterms(term)
+        if isinstance(part, Pow) and isinstance(part.exponent, Num) and part.exponent.value < 0
+    ]
+
+
+def _stated(n: Normaliser, divisor: Term, work: Work) -> Term | None:
+    """Return the divisor in the claim's own variables, or else state it in words."""
+    if not any(variable.name.startswith("#") for variable in divisor.free):
+        return public(n, divisor)
+    work.assume("no factor of a differentiated product, and no base of a power, is 0")
+    return None
+
+
+def _facts(term: Term, given: tuple[Term, ...], divisors: list[Term]) -> Facts:
+    facts = frozenset[Linear]().union(*[guards_of(fact) or () for fact in given])
+    parts = list(subterms(term))
+    sorts = {v.sort for part in parts for v in ((part,) if isinstance(part, Var) else part.bound)}
+    sorts |= {sort.of for sort in sorts if isinstance(sort, Batches)}
+    for sort in sorts:
+        if isinstance(sort, Paths | Batches) and sort.last and (last := linear(sort.last)):
+            facts |= {last.shifted(-sort.first)}
+    bound = {variable for part in parts for variable in part.bound}
+    for divisor in divisors:
+        form = linear(divisor)
+        if form and form.weights and not form.mentions(bound) and entails(facts, form):
+            facts |= {form.shifted(-1)}
+    return facts
+
+
+def _solved(gaps: Term, claim: Claim, work: Work) -> Term:
+    """Put in its value each real variable that a hypothesis gives one."""
+    for sides in claim.hypotheses:
+        for variable, other in (sides, sides[::-1]):
+            if isinstance(variable, Var) and isinstance(variable.sort, Reals) and variable not in other.free:
+                work.use("the hypothesis")
+                gaps = substitute(gaps, {variable: without_derivatives(other, work)})
+                break
+    return gaps
+
+
+def _cases(term: Term) -> Iterator[Term]:
+    """Yield the term at each value of the free variables that range over listed members."""
+    listed = sorted(
+        ((v, v.sort.members) for v in term.free if isinstance(v.sort, Space) and v.sort.members),
+        key=lambda pair: pair[0].name,
+    )
+    if prod(len(members) for _, members in listed) > _MOST_CASES:
+        listed = []
+    for chosen in product(*[members for _, members in listed]):
+        yield substitute(term, {v: Num(member) for (v, _), member in zip(listed, chosen, strict=True)})

@@ -1,0 +1,259 @@
+"""Powers, logarithms, exponentials and comparisons of normal forms."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+from typing import TYPE_CHECKING
+
+from scorecheck.verify.proof import build
+from scorecheck.verify.proof.build import add, mul, sub
+from scorecheck.verify.proof.kernel import products
+from scorecheck.verify.proof.kernel.keys import components
+from scorecheck.verify.proof.kernel.linear import Facts, Linear, linear
+from scorecheck.verify.proof.kernel.monomials import (
+    Atoms,
+    Monomial,
+    Polynomial,
+    Rational,
+    merged,
+    negated,
+    product_of,
+    unit_of,
+    written,
+)
+from scorecheck.verify.proof.kernel.nodes import Larger, NoProof, Prefix, Total
+from scorecheck.verify.proof.kernel.signs import Sign, sign
+from scorecheck.verify.proof.terms import (
+    INTEGER,
+    ONE,
+    ZERO,
+    Apply,
+    AtMost,
+    Exp,
+    Function,
+    Log,
+    Max,
+    Mul,
+    Num,
+    Pow,
+    Same,
+    Term,
+    Var,
+)
+
+if TYPE_CHECKING:
+    from scorecheck.verify.proof.kernel.normaliser import Normaliser
+
+_LARGEST_EXPONENT = 1024
+_MOST_BITS = 1 << 16
+_LARGEST_TRIAL_DIVISOR = 1000
+
+
+def leading(n: Normaliser, polynomial: Polynomial) -> Monomial:
+    """Return the highest term, in an order that depends on names only to break ties."""
+
+    def rank(monomial: Monomial) -> tuple[object, ...]:
+        atoms = [(n.keys.outline(atom), n.keys.of(atom), e) for atom, e in monomial.atoms.items()]
+        atoms.sort(reverse=True)
+        return sum(monomial.atoms.values()), [(outline, e) for outline, _, e in atoms], atoms
+
+    return max(polynomial, key=rank)
+
+
+def factorise(n: Normaliser, polynomial: Polynomial, facts: Facts) -> tuple[Fraction, Atoms]:
+    """Write a polynomial that is not 0 as a number times atoms, of which whole sums are some."""
+    if len(polynomial) == 1:
+        (only,) = polynomial
+        outside = {atom: e for atom, e in only.atoms.items() if atom.free.isdisjoint(only.bound)}
+        sums = [
+            (n.interned(Total(tuple(summed), mul(*parts)) if summed else parts[0]), 1)
+            for summed, parts in components(only.bound, only.without(outside).factors)
+        ]
+        return Fraction(only.coefficient), merged(outside, sums)
+    common: Atoms = {}
+    for monomial in polynomial:
+        for atom in monomial.atoms:
+            if all(atom.free.isdisjoint(other.bound) for other in polynomial):
+                common[atom] = min(other.atoms.get(atom, 0) for other in polynomial)
+    if common := {atom: exponent for atom, exponent in common.items() if exponent}:
+        indicators = [atom for atom in common if isinstance(atom, Same | AtMost)]
+        inverse = [(atom, -exponent) for atom, exponent in common.items() if atom not in indicators]
+        rest = n.simplify(
+            [m.with_atoms(merged(m.without(indicators).atoms, inverse)) for m in polynomial], facts
+        )
+        if not rest:
+            raise NoProof
+        coefficient, atoms = factorise(n, rest, facts)
+        return coefficient, merged(atoms, common.items())
+    scale = Fraction(leading(n, polynomial).coefficient)
+    if sign(written(polynomial), facts):
+        scale = abs(scale)
+    return scale, {n.interned(written([monomial.scaled(1 / scale) for monomial in polynomial])): 1}
+
+
+def _primes(number: Fraction) -> Atoms:
+    """Return a positive number as powers of small primes and of what remains."""
+    atoms: list[tuple[Term, Rational]] = []
+    for whole, exponent in ((number.numerator, 1), (number.denominator, -1)):
+        for prime in range(2, _LARGEST_TRIAL_DIVISOR):
+            if prime > whole:
+                break
+            while whole % prime == 0:
+                whole //= prime
+                atoms.append((build.term(prime), exponent))
+        if whole > 1:
+            atoms.append((build.term(whole), exponent))
+    return merged({}, atoms)
+
+
+def split(n: Normaliser, polynomial: Polynomial, facts: Facts, least: Sign) -> tuple[Atoms, Term]:
+    """Return the factors that have at least this sign, and the product of the others."""
+    if not polynomial:
+        raise NoProof
+    coefficient, atoms = factorise(n, polynomial, facts)
+    signed = {atom: exponent for atom, exponent in atoms.items() if sign(atom, facts) >= least}
+    rest = product_of({atom: exponent for atom, exponent in atoms.items() if atom not in signed})
+    return merged(signed, _primes(abs(coefficient)).items()), mul(-1, rest) if coefficient < 0 else rest
+
+
+def power(n: Normaliser, base: Term, exponent: Term, facts: Facts) -> Polynomial:
+    index = n.normal(exponent, facts)
+    if isinstance(index, Num):
+        value = index.value
+        if abs(value) > _LARGEST_EXPONENT:
+            raise NoProof
+        if value.denominator == 1 and value >= 0:
+            return _repeated(n, n.expand(base, facts), int(value), facts)
+        return n.piecewise(base, facts, lambda piece, known: _root(n, piece, value, known))
+    if (form := linear(index)) is not None:
+        return n.piecewise(base, facts, lambda piece, known: _geometric(n, piece, form, known))
+    if sign(normal := n.normal(base, facts), facts) is Sign.POSITIVE:
+        return n.expand(Exp(mul(index, Log(base))), facts)
+    return n.atom(Pow(normal, index))
+
+
+def _repeated(n: Normaliser, base: Polynomial, times: int, facts: Facts) -> Polynomial:
+    result = [Monomial()]
+    for _ in range(times):
+        result = n.times(result, base, facts)
+        if any(_bits(monomial.coefficient) > _MOST_BITS for monomial in result):
+            raise NoProof
+    return result
+
+
+def _bits(number: Rational) -> int:
+    return number.numerator.bit_length() + number.denominator.bit_length()
+
+
+def _raised(atoms: Atoms, exponent: Rational) -> Atoms:
+    # Where the reciprocal of an indicator is defined, it is 1.
+    kept = [(a, e * exponent) for a, e in atoms.items() if exponent > 0 or not isinstance(a, Same | AtMost)]
+    return merged({}, kept)
+
+
+def _root(n: Normaliser, base: Polynomial, exponent: Fraction, facts: Facts) -> Polynomial:
+    """Return a negative or fractional power."""
+    if not base:
+        if exponent < 0:
+            raise NoProof
+        return []
+    if exponent.denominator == 1:
+        coefficient, atoms = factorise(n, base, facts)
+        if _bits(coefficient) * -exponent > _MOST_BITS:
+            raise NoProof
+        return [Monomial(coefficient ** int(exponent), _raised(atoms, int(exponent)))]
+    atoms, rest = split(n, base, facts, Sign.NONNEGATIVE)
+    if rest is not ONE:
+        # The root of x² is not x, so a power stays whole inside its atom.
+        atoms = merged(atoms, [(n.interned(Mul((rest,)) if isinstance(rest, Pow) else rest), 1)])
+    return [Monomial(1, _raised(atoms, exponent))]
+
+
+def _geometric(n: Normaliser, base: Polynomial, form: Linear, facts: Facts) -> Polynomial:
+    """Return base^form, as powers base^t of single atoms and single integer variables."""
+    if not base:
+        return n.atom(
+            Pow(ZERO, add(*[mul(w, Var(name, INTEGER)) for name, w in form.weights], form.constant))
+        )
+    atoms, rest = split(n, base, facts, Sign.POSITIVE)
+    if rest is not ONE:
+        n.work.divisors.append(rest)
+        atoms = merged(atoms, [(rest, 1)])
+    parts: list[tuple[Term, Rational]] = []
+    for atom, exponent in atoms.items():
+        for name, weight in form.weights:
+            parts.append((n.interned(Pow(atom, Var(name, INTEGER))), exponent * weight))
+    offset = build.power(product_of(atoms), form.constant)
+    return n.attach(Monomial(1, merged({}, parts)), offset, facts)
+
+
+def log(n: Normaliser, argument: Polynomial, facts: Facts) -> Polynomial:
+    atoms, rest = split(n, argument, facts, Sign.POSITIVE)
+    if len(atoms) + (rest is not ONE) > 1:
+        n.work.use("the logarithm of a product is a sum")
+    if isinstance(rest, Pow) and isinstance(rest.exponent, Num) and rest.exponent.value % 2 == 1:
+        atoms, rest = merged(atoms, [(rest.base, rest.exponent.value)]), ONE
+    result = [] if rest is ONE else n.atom(Log(rest))
+    for atom, exponent in atoms.items():
+        match atom:
+            case Exp(inner):
+                part = n.expand(inner, facts)
+            case Pow(base, Var(_, sort) as count) if sort is INTEGER and sign(base, facts) is Sign.POSITIVE:
+                part = n.expand(mul(count, Log(base)), facts)
+            case Prefix():
+                continue
+            case _:
+                part = n.atom(Log(atom))
+        result = result + [monomial.scaled(exponent) for monomial in part]
+    return result + n.expand(products.logarithm(n, atoms), facts)
+
+
+def exp(n: Normaliser, argument: Polynomial, facts: Facts) -> Polynomial:
+    result = [Monomial()]
+    for monomial in argument:
+        logs = [atom for atom, e in monomial.atoms.items() if isinstance(atom, Log) and e == 1]
+        count = linear(unit_of(monomial.without(logs[:1])))
+        if logs and count is not None:
+            factor = n.expand(
+                Pow(Pow(logs[0].argument, unit_of(monomial.without(logs[:1]))), Num(monomial.coefficient)),
+                facts,
+            )
+        elif (product := products.exponential(monomial)) is not None:
+            factor = n.expand(product, facts)
+        else:
+            factor = [Monomial(1, merged({}, [(n.interned(Exp(unit_of(monomial))), monomial.coefficient)]))]
+        result = n.times(result, factor, facts)
+    return result
+
+
+def compare(n: Normaliser, term: Max | Larger | AtMost, facts: Facts) -> Polynomial:
+    """Write a maximum or a comparison of reals with the indicators [0 ≤ D] and [D ≤ 0] of one form D."""
+    gap = sub(term.left, term.right)
+    if isinstance(term, Max) and linear(gap) is not None:
+        return n.expand(add(term.right, mul(AtMost(ZERO, gap), gap)), facts)
+
+    def on(piece: Polynomial, known: Facts) -> Polynomial:
+        if not piece and isinstance(term, Larger):
+            free = tuple(sorted(term.free, key=n.keys.of))
+            unknown = Function(n.work.fresh(INTEGER).name, tuple([variable.sort for variable in free]))
+            return n.atom(Apply(unknown, free))
+        above, below = sign(written(piece), known), sign(written(negated(piece)), known)
+        if isinstance(term, AtMost) and (below or above is Sign.POSITIVE):
+            return [Monomial()] if below else []
+        if (above or below) and not isinstance(term, AtMost):
+            left_wins = ONE if above else ZERO
+        else:
+            coefficient, atoms = factorise(n, piece, known)
+            form = product_of({a: e for a, e in atoms.items() if sign(a, known) is not Sign.POSITIVE})
+            if isinstance(term, AtMost):
+                return n.atom(AtMost(form, ZERO) if coefficient > 0 else AtMost(ZERO, form))
+            step = n.atom(AtMost(ZERO, form))
+            chosen = step if coefficient > 0 else [Monomial(), *negated(step)]
+            return (
+                chosen
+                if isinstance(term, Larger)
+                else n.expand(term.right, known) + n.times(chosen, piece, known)
+            )
+        return n.expand(left_wins if isinstance(term, Larger) else term.left if above else term.right, known)
+
+    return n.piecewise(gap, facts, on)

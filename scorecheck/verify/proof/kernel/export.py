@@ -1,0 +1,80 @@
+"""Writes a normal form with public nodes alone, so that the refuter can evaluate it."""
+
+from scorecheck.verify.proof.build import mul, power
+from scorecheck.verify.proof.kernel import products
+from scorecheck.verify.proof.kernel.keys import factors_of
+from scorecheck.verify.proof.kernel.linear import Facts, Linear, as_term, eliminate, guards_of
+from scorecheck.verify.proof.kernel.monomials import Atoms
+from scorecheck.verify.proof.kernel.nodes import Larger, Partial, Prefix, Stuck, Total
+from scorecheck.verify.proof.kernel.normaliser import Normaliser
+from scorecheck.verify.proof.substitution import rebuild
+from scorecheck.verify.proof.terms import (
+    INTEGER,
+    Apply,
+    Derivative,
+    Mul,
+    Num,
+    Pow,
+    Product,
+    Series,
+    Sum,
+    Term,
+    Var,
+)
+
+
+def public(n: Normaliser, term: Term) -> Term:
+    match term:
+        case Total(variables, body):
+            guards = frozenset[Linear]().union(*[guards_of(factor) or () for factor in factors_of(body)])
+            return _nested(list(variables), guards, public(n, body))
+        case Partial():
+            return _derivative(n, term)
+        case Mul(terms):
+            return _product(n, terms)
+        case Prefix() | Larger():
+            raise Stuck
+    return rebuild(term, lambda _, part: public(n, part))
+
+
+def _nested(variables: list[Var], guards: Facts, body: Term) -> Term:
+    """Sum over each integer between some bounds that its guards imply. The guards stay in the body."""
+    for variable in sorted(variables, key=lambda each: each.sort is INTEGER):
+        if variable.sort is not INTEGER:
+            body = Sum(variable, body)
+            continue
+        ends = {guard.weight(variable.name): as_term(guard.solved(variable)) for guard in sorted(guards)}
+        if 1 not in ends or (-1 not in ends and min(ends) < 0):
+            raise Stuck
+        body = Series(variable, ends[1], ends.get(-1), body)
+        guards = frozenset(guard.tightened() for guard in eliminate(guards, variable.name))
+    return body
+
+
+def _derivative(n: Normaliser, partial: Partial) -> Term:
+    function = partial.applied.function
+    points = {slot.position: n.work.fresh(function.arguments[slot.position]) for slot in partial.slots}
+    arguments = [public(n, argument) for argument in partial.applied.arguments]
+    result: Term = Apply(function, tuple([points.get(place, each) for place, each in enumerate(arguments)]))
+    for place, slot in enumerate(partial.slots):
+        again = any(later.position == slot.position for later in partial.slots[place + 1 :])
+        variable = points[slot.position]
+        result = Derivative(variable, result, variable if again else arguments[slot.position], slot.index)
+    return result
+
+
+def _product(n: Normaliser, factors: tuple[Term, ...]) -> Term:
+    prefixes: Atoms = {}
+    parts = []
+    for factor in factors:
+        match factor:
+            case Prefix():
+                prefixes[factor] = 1
+            case Pow(Prefix() as prefix, Num(exponent)):
+                prefixes[prefix] = exponent
+            case _:
+                parts.append(public(n, factor))
+    for group in products.by_factor(n, prefixes):
+        (time,), body = n.opened(group[0][0].factor.variables, group[0][0].factor.body)
+        parts += [power(Product(time, a, b, public(n, body)), e) for a, b, e in products.ranges(group)]
+    return mul(*parts)
