@@ -41,6 +41,8 @@ class Statement:
     """For ≈: the real or vector variables that tend to 0."""
     close: tuple[tuple[Var, Var], ...] = ()
     """For ≈: pairs of variables whose difference tends to 0."""
+    order: int | None = None
+    """For ≈: the power in a written remainder, as 2 in O(Δ²). The sides must agree below it."""
 
 
 @dataclass(frozen=True)

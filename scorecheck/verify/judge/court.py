@@ -1,0 +1,127 @@
+"""Putting claims to the kernel and the refuter, under one statement's facts and hypotheses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+from typing import Literal
+
+from scorecheck.errors import ScorecheckError
+from scorecheck.verify.judge import premises
+from scorecheck.verify.proof import kernel
+from scorecheck.verify.proof.printing import show
+from scorecheck.verify.proof.refuter import Search, Witness, cross_check, refute
+from scorecheck.verify.proof.terms import Claim, Term
+from scorecheck.verify.statements import Judgement, Statement
+
+_NOTHING = Search(None, ())
+
+
+class Conflict(ScorecheckError):
+    """A claim was both proved and refuted, so scorecheck itself is wrong."""
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """Proofs that a model has confirmed. Adding two gives the proof of both claims."""
+
+    rules: tuple[str, ...] = ()
+    assumptions: tuple[str, ...] = ()
+
+    def __add__(self, other: "Certificate") -> "Certificate":
+        return Certificate(
+            tuple(dict.fromkeys(self.rules + other.rules)),
+            tuple(dict.fromkeys(self.assumptions + other.assumptions)),
+        )
+
+
+class Court:
+    def __init__(self, statement: Statement, *, refuting: bool) -> None:
+        self.statement, self.refuting = statement, refuting
+        self._agreed: tuple[str, ...] = ()
+        self._obstacle = ""
+
+    def claim(self, left: Term, right: Term, relation: Literal["=", "≤"] = "=") -> Claim:
+        return Claim(left, right, relation, self.statement.facts, self.statement.hypotheses)
+
+    def prove(self, *claims: Claim, nonzero: Sequence[Term] = ()) -> Certificate | None:
+        """Return a certificate for all the claims, which may take `nonzero` not to be 0."""
+        total = Certificate()
+        for claim in claims:
+            if (certificate := self._prove(claim, nonzero)) is None:
+                return None
+            total += certificate
+        return total
+
+    def _prove(self, claim: Claim, nonzero: Sequence[Term]) -> Certificate | None:
+        # A proof without the hypotheses says more, and needs no model of them.
+        for attempt in dict.fromkeys((replace(claim, hypotheses=()), premises.relevant(claim))):
+            if (proof := kernel.prove(attempt)) is None:
+                continue
+            divisors = tuple(dict.fromkeys((*proof.nonzero, *nonzero)))
+            check = cross_check(attempt, divisors)
+            if check.witness:
+                found = check.witness.counterexample()
+                raise Conflict(
+                    f"internal error: {show(claim.left)} {claim.relation} {show(claim.right)} was proved, "
+                    f"but its sides are {found.left} and {found.right} for {found.model}. Please report this."
+                )
+            if check.agreed:
+                return Certificate(proof.rules, premises.in_words(attempt, divisors, proof.conditions))
+            self._obstacle = "The rules reach a proof, but no model was found that meets its conditions."
+        return None
+
+    def refute(self, claim: Claim) -> Search:
+        if not self.refuting:
+            return _NOTHING
+        claim = premises.relevant(replace(claim, hypotheses=self._open_hypotheses))
+        if doubtful := premises.beyond_one_point(claim):
+            self._obstacle = f"No model was tried, since none is known to satisfy {doubtful} everywhere."
+            return _NOTHING
+        search = refute(claim)
+        self._agreed = search.agreed
+        return search
+
+    @cached_property
+    def _open_hypotheses(self) -> tuple[tuple[Term, Term], ...]:
+        """The hypotheses that some model might fail."""
+        facts = self.statement.facts
+        return tuple(pair for pair in self.statement.hypotheses if not kernel.prove(Claim(*pair, "=", facts)))
+
+    def settle(self, claims: Sequence[tuple[Claim, str]], reason: str, known: Certificate) -> Judgement:
+        """Judge a statement that holds just when all the claims do. Each has its reason for failing."""
+        total: Certificate | None = known
+        for claim, failure in claims:
+            certificate = self.prove(claim)
+            if certificate is None and (witness := self.refute(claim).witness):
+                return self.refuted(witness, failure)
+            total = total + certificate if total and certificate else None
+        return self.proved(total, reason) if total else self.undecided()
+
+    def proved(self, certificate: Certificate, reason: str = "") -> Judgement:
+        return Judgement("proved", _with_rules(reason, certificate), certificate.assumptions)
+
+    def loose(self, certificate: Certificate, reason: str, witness: Witness | None) -> Judgement:
+        found = witness.counterexample() if witness else None
+        return Judgement("loose", _with_rules(reason, certificate), certificate.assumptions, found)
+
+    def refuted(self, witness: Witness, reason: str) -> Judgement:
+        sides = self.claim(self.statement.left.term, self.statement.right.term)
+        return Judgement("refuted", reason, premises.about_episodes(sides), witness.counterexample())
+
+    def undecided(self, reason: str = "") -> Judgement:
+        """Say why: by default, that there is no proof, and which models agreed in the last search."""
+        sentences = [reason or self._obstacle or "No proof was found."]
+        if self._agreed and not reason:
+            kinds = list(dict.fromkeys(self._agreed))
+            listed = "; ".join(chain(kinds[:3], ["…"] * (len(kinds) > 4), kinds[3:][-1:]))
+            count = f"{len(self._agreed)} models" if len(self._agreed) > 1 else "One model"
+            sentences.append(f"{count} agreed ({listed}).")
+        elif not (reason or self._obstacle):
+            sentences.append("No model within the work budget defines both sides and meets the conditions.")
+        return Judgement("undecided", " ".join(sentences))
+
+
+def _with_rules(reason: str, certificate: Certificate) -> str:
+    rules = f"By {'; '.join(certificate.rules)}." if certificate.rules else ""
+    return " ".join(filter(None, (reason, rules))) or "By algebra."

@@ -1,0 +1,220 @@
+"""Statements with min, max, argmin or argmax in front of a side."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from fractions import Fraction
+
+from flint import fmpq
+
+from scorecheck.verify.judge.calculus import fresh
+from scorecheck.verify.judge.court import Certificate, Court
+from scorecheck.verify.judge.objectives import Objective
+from scorecheck.verify.judge.optimisers import is_optimiser
+from scorecheck.verify.judge.relations import equal, ordered
+from scorecheck.verify.proof import terms as t
+from scorecheck.verify.proof.build import mul, neg, power, sub
+from scorecheck.verify.proof.refuter import Witness, sample
+from scorecheck.verify.proof.refuter.numbers import reciprocal
+from scorecheck.verify.proof.refuter.vocabulary import variable_order
+from scorecheck.verify.proof.substitution import substitute, subterms
+from scorecheck.verify.statements import Judgement, Optimum, Side
+
+_MOST_FACTORS = 6
+
+
+def with_optimum(court: Court) -> Judgement:
+    statement = court.statement
+    left, right = (_apart_from(statement.hypotheses, side) for side in (statement.left, statement.right))
+    if statement.relation in "≤<≥>":
+        return _bounded(court, left, right)
+    if left.optimum and right.optimum:
+        judgement = _both(court, left, left.optimum, right, right.optimum)
+    else:
+        side, other = (left, right) if left.optimum else (right, left)
+        assert side.optimum
+        if side.optimum.argument:
+            judgement = is_optimiser(court, _objective(side), side.optimum, other.term)
+        elif side.optimum.variable in other.term.free:
+            judgement = equal(court, left, right)
+        else:
+            judgement = _optimal_value(court, side, other.term)
+    if judgement.verdict == "refuted" and (statement.relation == "≈" or left.mean or right.mean):
+        return court.undecided("The sides differ, and how close they are meant to be is not said.")
+    return judgement
+
+
+def _apart_from(hypotheses: tuple[tuple[t.Term, t.Term], ...], side: Side) -> Side:
+    """An optimum binds its variable, so hypotheses about that name do not reach it."""
+    if side.optimum and any(side.optimum.variable in term.free for pair in hypotheses for term in pair):
+        return _renamed(side, fresh(side.optimum.variable.name, side.optimum.variable.sort, side.term))
+    return side
+
+
+def _objective(side: Side) -> Objective:
+    assert side.optimum
+    objective = Objective(side.term, side.optimum.variable)
+    return objective if side.optimum.sense == "min" else objective.negated
+
+
+def _renamed(side: Side, variable: t.Var) -> Side:
+    assert side.optimum
+    change, constraint = {side.optimum.variable: variable}, side.optimum.constraint
+    if constraint:
+        constraint = substitute(constraint[0], change), substitute(constraint[1], change)
+    return Side(
+        substitute(side.term, change), replace(side.optimum, variable=variable, constraint=constraint)
+    )
+
+
+def _bowl(court: Court, side: Side) -> Certificate | None:
+    """Prove that the side optimises a quadratic that opens the right way, over all values."""
+    assert side.optimum
+    objective = _objective(side)
+    if side.optimum.constraint or getattr(objective.variable.sort, "domain", "real") != "real":
+        return None
+    quadratic = objective.polynomial(court, 2)
+    convex = quadratic and objective.convex(court)
+    return quadratic + convex if quadratic and convex else None
+
+
+def _value(side: Side) -> t.Term:
+    assert side.optimum
+    return Objective(side.term, side.optimum.variable).least()
+
+
+def _optimal_value(court: Court, side: Side, other: t.Term) -> Judgement:
+    assert side.optimum
+    if court.statement.relation == "∝":
+        return court.undecided("∝ between optimal values has no meaning here.")
+    if side.optimum.variable not in side.term.free:
+        return equal(court, court.statement.left, court.statement.right)
+    if (bowl := _bowl(court, side)) is None:
+        return court.undecided(
+            "An optimal value is found only for a quadratic whose curvature has a known sign."
+        )
+    sides = (_value(side), other) if court.statement.left.optimum else (other, _value(side))
+    return court.settle(
+        [(court.claim(*sides), "The optimal value is another.")], "The objective is quadratic.", bowl
+    )
+
+
+def _both(court: Court, left: Side, first: Optimum, right: Side, second: Optimum) -> Judgement:
+    if first.argument != second.argument or first.variable.sort is not second.variable.sort:
+        return court.undecided("The two sides optimise over different things.")
+    if first.variable is not second.variable:
+        shared = fresh(first.variable.name, first.variable.sort, left.term, right.term)
+        left, right = _renamed(left, shared), _renamed(right, shared)
+    assert left.optimum and right.optimum
+    if (same := _same_constraint(court, left.optimum, right.optimum)) is None:
+        return court.undecided("The two sides have different constraints.")
+    if first.sense == second.sense and (certificate := court.prove(court.claim(left.term, right.term))):
+        return court.proved(same + certificate, "The objectives are equal.")
+    f, g = _objective(left), _objective(right)
+    aligned = _increasing_together(court, f, g)
+    if aligned and first.argument:
+        return court.proved(same + aligned, "The objectives rise and fall together.")
+    one, other = _bowl(court, left), _bowl(court, right)
+    witness: Witness | None = None
+    if one and other:
+        values = court.claim(_value(left), _value(right))
+        if not first.argument:
+            if certificate := court.prove(values):
+                return court.proved(one + other + certificate, "The optimal values are equal.")
+            if (witness := court.refute(values).witness) is None:
+                return court.undecided()
+        index = f.index("n", g.term)
+        vertices = court.claim(f.vertex(index), g.vertex(index))
+        if not aligned and (certificate := court.prove(vertices)):
+            aligned = one + other + certificate
+        if not aligned and (apart := court.refute(vertices).witness):
+            if first.argument and court.statement.relation == "∝":
+                return court.undecided("The optimisers differ, and their directions were not compared.")
+            reason = (
+                "The optimisers differ."
+                if first.argument
+                else "The optimal values differ, as do the optimisers."
+            )
+            return court.refuted(witness or apart, reason)
+    if aligned and first.argument:
+        return court.proved(aligned, "The quadratics have the same vertex.")
+    if aligned:
+        return court.loose(same + aligned, "The sides have only the same optimiser.", witness)
+    return court.undecided("The objectives were not shown to have the same optimiser.")
+
+
+def _same_constraint(court: Court, first: Optimum, second: Optimum) -> Certificate | None:
+    if first.constraint == second.constraint:
+        return Certificate()
+    if first.constraint and second.constraint:
+        return court.prove(court.claim(sub(*first.constraint), sub(*second.constraint)))
+    return None
+
+
+def _increasing_together(court: Court, f: Objective, g: Objective) -> Certificate | None:
+    """Prove that one objective is a positive multiple of the other plus a constant, log and exp aside."""
+    other = f.another_point(f.variable.name, g.term)
+    for first, second in dict.fromkeys(((f, g), (_unwrapped(f), _unwrapped(g)))):
+        rise, reference = (sub(objective.term, objective.at(other)) for objective in (first, second))
+        for factor in _factors(first, second):
+            found = sample(court.claim(rise, mul(factor, reference)), 4)
+            ratios = [a * reciprocal(b) for a, b in found if b > 0 or b < 0]
+            if not ratios or (ratio := _common_ratio(ratios)) is None:
+                continue
+            claims = court.claim(rise, mul(ratio, factor, reference)), court.claim(t.ZERO, factor, "≤")
+            if certificate := court.prove(*claims, nonzero=() if factor is t.ONE else (factor,)):
+                return certificate
+    return None
+
+
+def _common_ratio(ratios: list[fmpq]) -> Fraction | None:
+    """Guess the one positive fraction that all these are. The guess is then proved."""
+    guesses = {Fraction(float(ratio)).limit_denominator(1000) for ratio in ratios if abs(ratio) < 10**6}
+    return guess if len(guesses) == 1 and (guess := guesses.pop()) > 0 else None
+
+
+def _unwrapped(objective: Objective) -> Objective:
+    match objective.term:
+        case t.Log(inner) | t.Exp(inner) | t.Pow(inner, t.Num(0.5)):
+            return _unwrapped(replace(objective, term=inner))
+        case t.Mul((t.Num(value), inner)) if value:
+            inside = _unwrapped(replace(objective, term=inner))
+            return inside if value > 0 else replace(inside, term=neg(inside.term))
+    return objective
+
+
+def _factors(f: Objective, g: Objective) -> Iterator[t.Term]:
+    """Yield what one objective might have been multiplied by, such as the batch size."""
+    yield t.ONE
+    both = t.Add((f.term, g.term))
+    constants = frozenset(v for v in both.free - {f.variable} if isinstance(v.sort, t.Reals | t.Integers))
+    bases = [node.base for node in subterms(both) if isinstance(node, t.Pow)]
+    written = [base for base in bases if base.free and base.free <= constants]
+    for factor in list(dict.fromkeys([*written, *sorted(constants, key=variable_order)]))[:_MOST_FACTORS]:
+        yield factor
+        yield power(factor, -1)
+
+
+def _bounded(court: Court, left: Side, right: Side) -> Judgement:
+    """A max below a bound must be so at every point. For a min, one point will do."""
+    optima = [side.optimum for side in (left, right) if side.optimum]
+    if any(optimum.argument for optimum in optima):
+        return court.undecided("Optimisers are not compared by size.")
+    everywhere = ("max", "min") if court.statement.relation in "≤<" else ("min", "max")
+    terms, chosen = [], []
+    for side, sense, name in zip((left, right), everywhere, ("′", "″"), strict=True):
+        if side.optimum:
+            own = fresh(side.optimum.variable.name + name, side.optimum.variable.sort, left.term, right.term)
+            if side.optimum.sense != sense:
+                if side.optimum.constraint:
+                    return court.undecided("No point is known to meet the constraint.")
+                chosen.append(own)
+            side = _renamed(side, own)
+        terms.append(side.term)
+    if not chosen:
+        return ordered(court, *terms, refutable=not any(optimum.constraint for optimum in optima))
+    for point in sorted(terms[0].free | terms[1].free, key=variable_order):
+        choice = {variable: point for variable in chosen if variable.sort is point.sort}
+        judgement = ordered(court, *(substitute(term, choice) for term in terms), refutable=False)
+        if judgement.verdict == "proved":
+            return judgement
+    return court.undecided("No point was found at which the inequality holds.")

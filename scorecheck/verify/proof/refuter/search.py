@@ -1,0 +1,170 @@
+"""Trying a claim on one model after another, simplest first."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import chain
+
+from flint import ctx
+
+from scorecheck.verify.proof import terms as t
+from scorecheck.verify.proof.refuter import numbers
+from scorecheck.verify.proof.refuter.describing import describe, outline
+from scorecheck.verify.proof.refuter.evaluation import Evaluator
+from scorecheck.verify.proof.refuter.hypotheses import Hypotheses, each_setting
+from scorecheck.verify.proof.refuter.model import Model, Shape
+from scorecheck.verify.proof.refuter.numbers import Number, OverBudget, Undefined
+from scorecheck.verify.proof.refuter.points import points
+from scorecheck.verify.proof.refuter.vocabulary import Vocabulary, variable_order
+from scorecheck.verify.results import Counterexample
+
+# Small models are blind, so later ones have three outcomes, two parameters, and longer paths and batches.
+SHAPES = (
+    Shape(),
+    Shape(horizon=1, count=2),
+    Shape(states=2, horizon=1, count=1),
+    Shape(outcomes=3, axis=2, states=2, count=2),
+    Shape(outcomes=3, axis=2, horizon=1, count=2, seed=1),
+    Shape(outcomes=3, axis=2, states=2, horizon=1, count=1, seed=2),
+    Shape(outcomes=2, axis=1, horizon=2, count=3, seed=3),
+    Shape(outcomes=3, axis=2, actions=3, horizon=0, count=3, seed=4),
+    Shape(outcomes=2, axis=1, states=2, horizon=2, count=2, seed=5),
+    Shape(outcomes=4, axis=3, states=3, actions=3, horizon=0, count=1, seed=6),
+    Shape(outcomes=2, axis=2, horizon=3, count=4, seed=7),
+    # Inequalities and clipping fail only for some values.
+    *(Shape(outcomes=2 + seed % 2, axis=1 + seed % 2, count=2, seed=seed) for seed in range(8, 40)),
+)
+_CHEAP = Shape(outcomes=3, axis=2, horizon=1, count=2, seed=1)
+_CHEAP_WORK = 2_500
+MODEL_WORK = 40_000
+TOTAL_WORK = 160_000
+_POINTS = 6
+
+
+@dataclass(frozen=True)
+class Witness:
+    """A model, at one setting of the free variables, and the values that it gives the two sides."""
+
+    evaluator: Evaluator
+    left: Number
+    right: Number
+    variables: Sequence[t.Var]
+    """The free variables that a description must give."""
+
+    def showing(
+        self, left: t.Term, right: t.Term, changes: Mapping[t.Var, t.Term], *, equal: bool = False
+    ) -> "Witness | None":
+        """Return the model with other sides and some variables changed, if they differ or may be `equal`."""
+        evaluator = Evaluator(self.evaluator.model, MODEL_WORK)
+        evaluator.definitions, evaluator.shifts = self.evaluator.definitions, self.evaluator.shifts
+        evaluator.values = self.evaluator.values
+        needed = left.free.difference(changes).union(
+            right.free - set(changes), *(v.free for v in changes.values())
+        )
+        if not needed <= evaluator.values.keys():
+            return None
+        with suppress(Undefined, OverBudget), ctx.workprec(numbers.PRECISION):
+            changed = {name: evaluator.value(value, evaluator.values) for name, value in changes.items()}
+            evaluator.values = evaluator.values | changed
+            first, second = (evaluator.value(side, evaluator.values) for side in (left, right))
+            written = left.free.union(right.free, evaluator.model.vocabulary.sizes)
+            moved = Witness(evaluator, first, second, sorted(written, key=variable_order))
+            if equal or numbers.compare(moved.left, moved.right):
+                return moved
+        return None
+
+    def counterexample(self) -> Counterexample:
+        self.evaluator.work = MODEL_WORK
+        with ctx.workprec(numbers.PRECISION):
+            left, right = numbers.written_apart(self.left, self.right)
+            return Counterexample(model=describe(self.evaluator, self.variables), left=left, right=right)
+
+
+@dataclass(frozen=True)
+class Search:
+    witness: Witness | None
+    """A model in which the claim is false."""
+    agreed: tuple[str, ...]
+    """The sizes of each model in which it held."""
+
+
+def trials(
+    claim: t.Claim,
+    shapes: Sequence[tuple[Shape, int]],
+    nonzero: Sequence[t.Term] = (),
+    *,
+    count: int = _POINTS,
+    doubting: bool = True,
+) -> Iterator[Witness]:
+    """Yield models that meet the claim's conditions and define both sides; each lasts until the next.
+
+    Each shape comes with its budget. When `doubting`, hypotheses hold exactly and no closed sum is empty,
+    since an author seldom means those cases.
+    """
+    sides = (claim.left, claim.right)
+    vocabulary = Vocabulary([*sides, *claim.facts, *chain(*claim.hypotheses), *nonzero])
+    hypotheses = Hypotheses(claim.hypotheses)
+    own = frozenset[t.Var]().union(*(term.free for term in (*sides, *claim.facts)))
+    left = TOTAL_WORK
+    for shape, work in shapes:
+        if (work := min(work, left)) <= 0:
+            return
+        evaluator = Evaluator(Model(vocabulary, shape), work)
+        facts = [*claim.facts, *(vocabulary.ranges if doubting and not shape.edges else ())]
+        with suppress(Undefined, OverBudget):
+            for values in points(evaluator, facts, count):
+                evaluator.values = values
+                with suppress(Undefined):
+                    if claim.hypotheses:
+                        hypotheses.impose(evaluator, exactly=doubting)
+                    first, second = (evaluator.value(side, evaluator.values) for side in sides)
+                    found = Witness(evaluator, first, second, vocabulary.variables)
+                    if all(_is_nonzero(evaluator, divisor, own) for divisor in nonzero):
+                        numbers.compare(found.left, found.right)
+                        yield found
+        left -= work - max(evaluator.work, 0)
+
+
+def _is_nonzero(evaluator: Evaluator, divisor: t.Term, own: frozenset[t.Var]) -> bool:
+    """A divisor from under a binder has variables of its own, and must not vanish at any of their values."""
+    for values in each_setting(evaluator, divisor.free - own):
+        with suppress(Undefined):
+            if not numbers.compare(evaluator.value(divisor, values), 0):
+                return False
+    return True
+
+
+def _search(claim: t.Claim, found: Iterator[Witness], enough: int | None = None) -> Search:
+    agreed: dict[Evaluator, str] = {}
+    with ctx.workprec(numbers.PRECISION):
+        for trial in found:
+            order = numbers.compare(trial.left, trial.right)
+            if order > 0 or (order < 0 and claim.relation == "="):
+                return Search(trial, tuple(agreed.values()))
+            if trial.evaluator not in agreed:
+                agreed[trial.evaluator] = outline(trial.evaluator)
+            if len(agreed) == enough:
+                break
+    return Search(None, tuple(agreed.values()))
+
+
+def refute(
+    claim: t.Claim, nonzero: Sequence[t.Term] = (), shapes: Sequence[Shape] = SHAPES, work: int = MODEL_WORK
+) -> Search:
+    """Look for a model in which the claim is false, and in which none of `nonzero` is 0."""
+    return _search(claim, trials(claim, [(shape, work) for shape in shapes], nonzero))
+
+
+def cross_check(claim: t.Claim, nonzero: Sequence[t.Term] = ()) -> Search:
+    """Try a proved claim on the first model that meets its conditions. If none does, nothing agrees."""
+    shapes = [(_CHEAP, _CHEAP_WORK), (replace(_CHEAP, horizon=0, count=1), _CHEAP_WORK)]
+    shapes += [(shape, MODEL_WORK) for shape in SHAPES]
+    return _search(claim, trials(claim, shapes, nonzero, doubting=False), enough=1)
+
+
+def sample(claim: t.Claim, most: int) -> list[tuple[Number, Number]]:
+    """Return the values of the two sides at the first few points of the curved models."""
+    shapes = [(shape, MODEL_WORK) for shape in SHAPES if shape.seed]
+    with ctx.workprec(numbers.PRECISION):
+        found = zip(range(most), trials(claim, shapes, count=2), strict=False)
+        return [(trial.left, trial.right) for _, trial in found]
