@@ -1,10 +1,11 @@
 """The kernel: all that must be trusted for a `proved` to be true.
 
-A proof shows the two sides equal wherever both are defined. It is for the caller to find a model where they are.
+A proof shows the two sides equal wherever both are defined. The caller must find a model where they are.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 from itertools import product
 from math import prod
 
@@ -88,7 +89,7 @@ def prove(claim: Claim) -> Proof | None:
 
 
 def normal_form(term: Term, facts: tuple[Term, ...] = ()) -> Term | None:
-    """Return an equal sum of products, without derivatives of compound terms; None if there is none in reach."""
+    """Return an equal sum of products, without derivatives of compound terms, if one is in reach."""
     n = Normaliser(Work())
     try:
         return public(n, written(n.expand(without_derivatives(term, n.work), _facts(term, facts, []))))
@@ -148,4 +149,6 @@ def _cases(term: Term) -> Iterator[Term]:
     if prod(len(members) for _, members in listed) > _MOST_CASES:
         listed = []
     for chosen in product(*[members for _, members in listed]):
-        yield substitute(term, {v: Num(member) for (v, _), member in zip(listed, chosen, strict=True)})
+        yield substitute(
+            term, {v: Num(Fraction(member)) for (v, _), member in zip(listed, chosen, strict=True)}
+        )

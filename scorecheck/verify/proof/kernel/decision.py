@@ -1,6 +1,7 @@
 """Decides whether a normal form is 0, or at least 0."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice, product
 
 from scorecheck.verify.proof.build import add, div, mul, sub
@@ -11,7 +12,6 @@ from scorecheck.verify.proof.kernel.nodes import Prefix
 from scorecheck.verify.proof.kernel.normaliser import Normaliser
 from scorecheck.verify.proof.kernel.reindexing import cleared, uncancelled
 from scorecheck.verify.proof.kernel.signs import sign
-from scorecheck.verify.proof.substitution import rebuild
 from scorecheck.verify.proof.terms import (
     ZERO,
     Add,
@@ -23,7 +23,6 @@ from scorecheck.verify.proof.terms import (
     Mul,
     Num,
     Series,
-    Stop,
     Sum,
     Term,
 )
@@ -117,8 +116,5 @@ def _bounds(term: Term, side: int) -> Iterator[Term]:
                 if all(sign(other) for other in others if other not in negative):
                     inner = _bounds(part, side * (-1) ** len(negative))
                     yield from (mul(*others, bound) for bound in islice(inner, 1, None))
-        case Sum(body=body) | Series(body=body) | Draws(body=body) | Stop(body):
-            for bound in islice(_bounds(body, side), 1, None):
-                yield rebuild(
-                    term, lambda name, part, new=bound: new if name in ("body", "argument") else part
-                )  # type: ignore[misc]
+        case Sum(body=body) | Series(body=body) | Draws(body=body):
+            yield from (replace(term, body=bound) for bound in islice(_bounds(body, side), 1, None))

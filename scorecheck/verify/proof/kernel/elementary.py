@@ -215,7 +215,10 @@ def exp(n: Normaliser, argument: Polynomial, facts: Facts) -> Polynomial:
         count = linear(unit_of(monomial.without(logs[:1])))
         if logs and count is not None:
             factor = n.expand(
-                Pow(Pow(logs[0].argument, unit_of(monomial.without(logs[:1]))), Num(monomial.coefficient)),
+                Pow(
+                    Pow(logs[0].argument, unit_of(monomial.without(logs[:1]))),
+                    build.term(monomial.coefficient),
+                ),
                 facts,
             )
         elif (product := products.exponential(monomial)) is not None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from itertools import permutations
 from typing import TYPE_CHECKING
 
+from scorecheck.verify.proof import build
 from scorecheck.verify.proof.build import add, div, mul, power, sub
 from scorecheck.verify.proof.kernel import elementary, rules
 from scorecheck.verify.proof.kernel.keys import components
@@ -18,7 +19,6 @@ from scorecheck.verify.proof.terms import (
     Item,
     Lambda,
     MatrixPower,
-    Num,
     Same,
     Space,
     State,
@@ -38,7 +38,7 @@ def inverse(n: Normaliser, term: Inverse, facts: Facts) -> Polynomial:
     row, column = term.row, term.column
     axis = term.matrix.variables[0].sort
     if isinstance(axis, Space) and axis.members is not None and len(axis.members) <= _LARGEST_WRITTEN_OUT:
-        return n.expand(_by_cofactors(term, [Num(member) for member in axis.members]), facts)
+        return n.expand(_by_cofactors(term, [*map(build.term, axis.members)]), facts)
     (i, j), body = n.opened(term.matrix.variables, term.matrix.body)
     entries = n.expand(body, facts)
     if not entries:
@@ -80,8 +80,8 @@ def inverse(n: Normaliser, term: Inverse, facts: Facts) -> Polynomial:
     return whole
 
 
-def _by_cofactors(term: Inverse, members: list[Num]) -> Term:
-    """Cramer's rule: the entry is the determinant, with column `row` replaced by a unit vector, over the whole."""
+def _by_cofactors(term: Inverse, members: list[Term]) -> Term:
+    """Cramer's rule: the determinant with column `row` replaced by a unit vector, over the determinant."""
 
     def determinant(entry: Lambda) -> Term:
         parts = []
@@ -193,7 +193,7 @@ def unrolled(n: Normaliser, monomial: Monomial, below: int, facts: Facts) -> Pol
                 continue
             cases = n.simplify([monomial.guarded(frozenset((steps.shifted(-below),)))], facts)
             for count in range(below):
-                short = MatrixPower(atom.matrix, Num(count), atom.row, atom.column)
+                short = MatrixPower(atom.matrix, build.term(count), atom.row, atom.column)
                 case = monomial.without((atom,)).guarded(equal(steps, Linear((), count)))
                 cases += n.attach(case, power(short, exponent), facts)
             return [each for case in cases for each in unrolled(n, case, below, facts)]

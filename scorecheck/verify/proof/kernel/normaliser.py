@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 
+from scorecheck.verify.proof import build
 from scorecheck.verify.proof.build import add, sub
 from scorecheck.verify.proof.kernel import elementary, matrices, paths, products, rules, samples
 from scorecheck.verify.proof.kernel.keys import Keys
@@ -134,10 +135,8 @@ class Normaliser:
 
     def renamed(self, monomial: Monomial, names: dict[Var, Var]) -> Monomial:
         guards = monomial.guards
-        for old, new in names.items():
-            if old.sort is INTEGER:
-                guards = frozenset(form_of(substitute(as_term(guard), names)) for guard in monomial.guards)
-                break
+        if any(old.sort is INTEGER for old in names):
+            guards = frozenset(form_of(substitute(as_term(guard), names)) for guard in guards)
         atoms = merged({}, [(self.interned(substitute(a, names)), e) for a, e in monomial.atoms.items()])
         return Monomial(monomial.coefficient, atoms, tuple([names.get(v, v) for v in monomial.bound]), guards)
 
@@ -279,7 +278,7 @@ class Normaliser:
     def _total(self, variables: tuple[Var, ...], body: Term, facts: Facts) -> Polynomial:
         for variable in variables:
             if isinstance(variable.sort, Space) and variable.sort.members is not None:
-                cases = [substitute(body, {variable: Num(member)}) for member in variable.sort.members]
+                cases = [substitute(body, {variable: build.term(member)}) for member in variable.sort.members]
                 others = tuple([other for other in variables if other is not variable])
                 return self.expand(Total(others, add(*cases)), facts)
         variables, body = self.opened(variables, body)
@@ -313,9 +312,9 @@ class Normaliser:
             )
 
         space = function.arguments[0] if function.outcomes == 1 else None
-        if isinstance(space, Space) and space.members and arguments[0] is Num(space.members[-1]):
+        if isinstance(space, Space) and space.members and arguments[0] is build.term(space.members[-1]):
             self.work.use("a density sums to 1")
-            others = add(*[at(Num(member), *arguments[1:]) for member in space.members[:-1]])
+            others = add(*[at(build.term(member), *arguments[1:]) for member in space.members[:-1]])
             return self.expand(sub(int(isinstance(term, Apply)), others), facts)
         return self.atom(at(*arguments))
 

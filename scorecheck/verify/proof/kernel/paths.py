@@ -192,7 +192,9 @@ def _step_weights(
         weight = replaced(body, values)
         if weight.free & {time, path} or sum(exponent for _, exponent in group):
             raise Stuck
-        weights += [(weight, prefix.end and _Cut(form_of(prefix.end), 0), e) for prefix, e in group]
+        weights += [
+            (weight, None if prefix.end is None else _Cut(form_of(prefix.end), 0), e) for prefix, e in group
+        ]
     return weights
 
 
@@ -246,7 +248,9 @@ def _chain(
 
     if endless and not matrices.is_stochastic(n, transitions(len(order))):
         raise Stuck
-    summed, factors, at = [], [], {}
+    summed: list[Var] = []
+    factors: list[Term] = []
+    at: dict[_Cut, Term] = {}
     now = order[0][0].time
     for place, group in enumerate(order):
         cut = group[0]

@@ -12,7 +12,7 @@ from scorecheck.verify.proof.kernel.monomials import Atoms, Monomial, Polynomial
 from scorecheck.verify.proof.kernel.nodes import NoProof, Prefix, Stuck
 from scorecheck.verify.proof.kernel.signs import Sign, sign
 from scorecheck.verify.proof.substitution import call, substitute
-from scorecheck.verify.proof.terms import INTEGER, ONE, Lambda, Log, Num, Pow, Product, Series, Term, Var
+from scorecheck.verify.proof.terms import INTEGER, ONE, Lambda, Log, Pow, Product, Series, Term, Var
 
 if TYPE_CHECKING:
     from scorecheck.verify.proof.kernel.normaliser import Normaliser
@@ -88,7 +88,7 @@ def by_factor(n: Normaliser, atoms: Atoms) -> list[list[tuple[Prefix, Rational]]
 def ranges(group: list[tuple[Prefix, Rational]]) -> Iterator[tuple[Term, Term | None, Rational]]:
     """Yield (first, last, exponent) for products of the group's factor that multiply to the group."""
     starts = [(exponent, prefix.end) for prefix, exponent in group if prefix.end is not None]
-    if not starts or sum(exponent for _, exponent in group):
+    if not starts or sum([exponent for _, exponent in group]) != 0:
         raise Stuck
     start = min(starts, key=lambda pair: pair[0])[1]
     for prefix, exponent in group:
@@ -117,7 +117,7 @@ def exponential(monomial: Monomial) -> Term | None:
     if time.sort is not INTEGER or set(ends) != {1, -1} or not isinstance(atom, Log):
         return None
     first, last = (as_term(ends[side].solved(time)) for side in (1, -1))
-    return Pow(Product(time, first, last, atom.argument), Num(monomial.coefficient))
+    return power(Product(time, first, last, atom.argument), monomial.coefficient)
 
 
 def peeled(n: Normaliser, monomial: Monomial, facts: Facts) -> Polynomial:

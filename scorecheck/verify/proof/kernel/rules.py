@@ -57,8 +57,9 @@ def _kronecker(n: Normaliser, monomial: Monomial, facts: Facts) -> Polynomial | 
             if old.free and (after := replaced(before, {old: kept})) is not before:
                 return n.attach(monomial.with_atoms({atom: 1}), after, facts)
         elif isinstance(atom, AtMost) and atom.left is ZERO:
+            opposite = n.interned(AtMost(atom.right, ZERO))
             # [0 ≤ D][D ≤ 0] = [0 ≤ D] + [D ≤ 0] - 1
-            if (opposite := n.interned(AtMost(atom.right, ZERO))) in monomial.atoms:
+            if opposite in monomial.atoms:
                 return n.attach(monomial.without((atom, opposite)), add(atom, opposite, -1), facts)
     return None
 

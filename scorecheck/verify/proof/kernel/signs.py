@@ -134,11 +134,12 @@ def _is_definite_form(total: Total) -> bool:
     both = [factor for factor in factors if {i, j} <= factor.free]
     if len(both) != 1:
         return False
-    metric, pair = both[0], (i, j)
+    metric = both[0]
+    pair: tuple[Var, ...] = (i, j)
     if isinstance(metric, Inverse):
         if {metric.row, metric.column} != {i, j} or not metric.matrix.free.isdisjoint(pair):
             return False
-        metric, pair = metric.matrix.body, (metric.matrix.variables[0], metric.matrix.variables[1])
+        pair, metric = metric.matrix.variables, metric.matrix.body
     if not (isinstance(metric, Apply) and metric.function.matrix == "positive-definite"):
         return False
     if set(metric.arguments[:2]) != set(pair) or any(a.free & set(pair) for a in metric.arguments[2:]):
