@@ -38,19 +38,19 @@ def as_floats(names: tuple[str, ...], *values: Any) -> tuple[Floats, ...]:
                 break
         else:
             return values
-    arrays = [as_array(name, value) for name, value in zip(names, values, strict=True)]
-    for name, array in zip(names, arrays, strict=True):
+    arrays = [as_array(name, value) for name, value in zip(names, values, strict=False)]
+    for name, array in zip(names, arrays, strict=False):
         if array.dtype.kind not in "fiub":
             raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
     widest = max((array.itemsize for array in arrays if array.dtype.kind == "f"), default=8)
     return tuple(array.astype(FLOAT32 if widest <= 4 else FLOAT64, copy=False) for array in arrays)
 
 
-def as_flags(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Flags:
-    """Return booleans, or numbers that are all 0 or 1, as booleans of the given shape."""
+def as_flags(name: str, value: ArrayLike, shape: tuple[int, ...], like: str = "") -> Flags:
+    """Return booleans, or numbers that are all 0 or 1, as booleans of the shape of the argument `like`."""
     array = value if type(value) is np.ndarray else as_array(name, value)
     if array.shape != shape:
-        raise wrong_shape(name, array, shape)
+        raise wrong_shape(name, array, f"{shape}, like {like}" if like else shape)
     if array.dtype is BOOL:
         return array
     flags: Flags = array == 1
@@ -75,24 +75,12 @@ def as_number(name: str, value: Any, highest: float = np.inf) -> float:
     return value  # type: ignore[no-any-return]
 
 
-def as_steps(name: str, array: Floats) -> Floats:
-    """Return a [B, T] array as it is, and a [B] array as episodes of one step."""
-    if array.ndim not in (1, 2) or not len(array):
-        raise wrong_shape(name, array, "[B, T] or [B], with B ≥ 1")
-    return array if array.ndim == 2 else array[:, None]
-
-
-def as_step_scores(grad_log_probs: Floats) -> Floats:
-    """Return [B, T, P] scores as they are, and [B, P] scores as episodes of one step."""
-    if grad_log_probs.ndim not in (2, 3) or not len(grad_log_probs):
-        raise wrong_shape("grad_log_probs", grad_log_probs, "[B, T, P] or [B, P], with B ≥ 1")
-    return grad_log_probs if grad_log_probs.ndim == 3 else grad_log_probs[:, None]
-
-
 def check_batch(mask: ArrayLike | None, *arrays: tuple[str, tuple[int, ...]]) -> Flags | None:
     """Check that leading shapes, each (B, T) or (B,), describe one batch; return its [B, T] mask, if any."""
     reference, batch = arrays[0]
-    for name, shape in arrays[1:]:
+    for name, shape in arrays:
+        if not (0 < len(shape) < 3 and shape[0]):
+            raise ValueError(f"{name} is for a batch of shape {shape}; expected [B, T] or [B], with B ≥ 1")
         if shape != batch:
             if shape[:1] != batch[:1] or len(shape) == len(batch):
                 raise ValueError(f"{name} is for a batch of shape {shape}, but {reference} for {batch}")
@@ -102,7 +90,7 @@ def check_batch(mask: ArrayLike | None, *arrays: tuple[str, tuple[int, ...]]) ->
         return None
     if len(batch) != 2:
         raise ValueError("mask was given, but no other argument has a time axis")
-    return as_flags("mask", mask, batch)
+    return as_flags("mask", mask, batch, reference)
 
 
 def without_padding(array: Floats, mask: Flags | None) -> Floats:
@@ -125,12 +113,8 @@ def episode_returns(rewards: Floats, mask: Flags | None, gamma: float) -> Floats
     """Return Σ_t γ^t r_t for each row of [B, T] rewards. [B] rewards are such sums already."""
     gamma = as_number("gamma", gamma, 1.0)
     if rewards.ndim == 2:
-        totals: Floats = np.vecdot(
-            without_padding(rewards, mask), discounts(gamma, rewards.shape[1], rewards.dtype)
-        )
+        totals: Floats = without_padding(rewards, mask).dot(discounts(gamma, rewards.shape[1], rewards.dtype))
         return totals
-    if rewards.ndim != 1:
-        raise wrong_shape("rewards", rewards, "[B, T] or [B]")
     if gamma != 1.0:
         raise ValueError(
             "gamma cannot discount rewards of shape [B]; pass [B, T] rewards, or leave gamma at 1"

@@ -22,7 +22,6 @@ from scorecheck.estimators._arrays import (
     Floats,
     as_floats,
     as_number,
-    as_step_scores,
     check_batch,
     discounts,
     episode_returns,
@@ -78,7 +77,7 @@ def optimal_baseline(
     """
     scores, returns = _episodes(grad_log_probs, rewards, mask, gamma)
     baselines = np.empty(scores.shape, scores.dtype)
-    load("scores").optimal_baseline_gradient(scores, returns, baselines)
+    load("scores").optimal_baseline_gradient(scores[:, None], returns[:, None], baselines)
     return baselines
 
 
@@ -146,9 +145,11 @@ def gpomdp(
 
 def episode_scores(grad_log_probs: Floats, mask: Flags | None) -> Floats:
     """Return Σ_t ∇ log π(a_t | s_t) for each row of [B, T, P] scores. [B, P] scores are such sums already."""
-    rows, horizon, width = as_step_scores(grad_log_probs).shape
     if grad_log_probs.ndim == 2:
         return np.ascontiguousarray(grad_log_probs)
+    rows, horizon, width = grad_log_probs.shape
+    if mask is None and horizon == 1:
+        return np.ascontiguousarray(grad_log_probs[:, 0])
     if mask is None and not grad_log_probs.flags.c_contiguous:
         # The kernel sums a middle axis, which other memory orders can be viewed as without a copy.
         if grad_log_probs.flags.f_contiguous:
@@ -158,7 +159,7 @@ def episode_scores(grad_log_probs: Floats, mask: Flags | None) -> Floats:
     kernels = load("scores")
     sums = np.empty((rows, width), grad_log_probs.dtype)
     scores = np.ascontiguousarray(grad_log_probs)
-    kernels.over_rows(kernels.sum_over_time, rows, scores.nbytes, scores, mask, sums)
+    kernels.over_rows(kernels.sum_over_time, (scores, mask, sums), rows, scores.nbytes)
     return sums
 
 
@@ -169,13 +170,12 @@ def baselined_mean(scores: Floats, returns: Floats, baseline: Baseline) -> Float
         gradient = returns @ scores
         if baseline is not None:
             gradient -= _constant(baseline, scores) * scores.sum(axis=0)
-    elif baseline == "optimal":
-        gradient = load("scores").optimal_baseline_gradient(scores, returns, None)
+    elif _is_optimal(baseline):
+        gradient = load("scores").optimal_baseline_gradient(scores[:, None], returns[:, None], None)
         return gradient
-    elif baseline == "leave-one-out":
-        gradient = leave_one_out(returns).dot(scores)
     else:
-        raise ValueError(f'baseline must be "leave-one-out", "optimal", a constant or None, not {baseline!r}')
+        kernels = load("groups")
+        gradient = kernels.advantages(returns, None, len(returns), kernels.LEAVE_ONE_OUT, 0.0).dot(scores)
     gradient /= len(scores)
     return gradient
 
@@ -184,20 +184,29 @@ def _baselined_steps(
     scores: Floats, signal: Floats, powers: Floats, real: Flags | None, baseline: Baseline
 ) -> Floats:
     """Return (1 / B) Σ_i Σ_t s_it (signal_it - γ^t b_it), with b_it fitted among the real steps at t."""
-    rows, horizon, width = scores.shape
-    gradient = np.zeros(width, scores.dtype)
-    if isinstance(baseline, str):
-        for t in range(horizon):
-            present = slice(None) if real is None else real[:, t]
-            step_scores = np.ascontiguousarray(scores[present, t])
-            if len(step_scores):
-                step_signal = np.ascontiguousarray(signal[present, t])
-                gradient += baselined_mean(step_scores, step_signal, baseline) * (len(step_scores) / rows)
+    rows, horizon, _ = scores.shape
+    gradient: Floats
+    if not isinstance(baseline, str):
+        gradient = np.tensordot(signal, scores)
+        if baseline is not None:
+            gradient -= _constant(baseline, scores) * (powers @ scores.sum(axis=0))
+    elif _is_optimal(baseline):
+        # Padding has a score of 0, and so no weight in the fit.
+        gradient = load("scores").optimal_baseline_gradient(scores, signal, None)
         return gradient
-    gradient += np.einsum("btp,bt->p", scores, signal)
-    if baseline is not None:
-        gradient -= _constant(baseline, scores) * (powers @ scores.sum(axis=0))
-    return gradient / rows
+    elif real is None:
+        gradient = np.tensordot(leave_one_out(signal.T).T, scores)
+    else:
+        times = np.where(real, np.arange(horizon, dtype=np.int32), horizon)
+        gradient = np.tensordot(leave_one_out(signal.ravel(), times.ravel()).reshape(signal.shape), scores)
+    gradient /= rows
+    return gradient
+
+
+def _is_optimal(baseline: str) -> bool:
+    if baseline not in ("leave-one-out", "optimal"):
+        raise ValueError(f'baseline must be "leave-one-out", "optimal", a constant or None, not {baseline!r}')
+    return baseline == "optimal"
 
 
 def _constant(baseline: ArrayLike, scores: Floats) -> Floats:

@@ -72,9 +72,12 @@ def _advantages(total_rewards: ArrayLike, group: ArrayLike | None, kind: int, ep
     if group is not None:
         group = as_array("group", group)
         if group.shape != rewards.shape:
-            raise wrong_shape("group", group, rewards.shape)
+            raise wrong_shape("group", group, f"{rewards.shape}, like total_rewards")
         if not (group.dtype.kind in "iu" and group.dtype.isnative and kernels.are_indices(group)):
-            indices: dict[object, int] = {}
-            group = np.array([indices.setdefault(label, len(indices)) for label in group.tolist()], np.intp)
+            labels = group.tolist()
+            indices = {label: index for index, label in enumerate(dict.fromkeys(labels))}
+            if any(label != label for label in indices):
+                raise ValueError("group must not hold NaN")
+            group = np.fromiter(map(indices.__getitem__, labels), np.intp, len(labels))
     flat: Floats = kernels.advantages(rewards.ravel(), group, rewards.shape[-1], kind, epsilon)
     return flat.reshape(rewards.shape)

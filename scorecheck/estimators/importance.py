@@ -19,7 +19,6 @@ from scorecheck.estimators._arrays import (
     Floats,
     as_floats,
     as_number,
-    as_steps,
     check_batch,
     discounts,
     episode_returns,
@@ -174,14 +173,14 @@ def importance_sampled_gradient(
     mask: ArrayLike | None = None,
     *,
     gamma: float = 1.0,
-    baseline: Baseline = "leave-one-out",
+    baseline: Baseline = None,
 ) -> Floats:
     """Return the gradient [P] of the current policy's expected return.
 
     g = (1 / B) Σ_i w_i s_i (R_i - b_i), with s_i = Σ_t ∇ log π(a_t | s_t)
 
     Unbiased. With no baseline it is the gradient of `importance_sampled_value`, and at the sampling policy
-    it equals `reinforce`, sample by sample (`scorecheck derive importance-sampling-gradient`).
+    it equals `reinforce` with the same baseline, sample by sample (`scorecheck derive importance-sampling-gradient`).
 
     Args:
         grad_log_probs: [B, T, P] or [B, P], under the current policy.
@@ -293,7 +292,7 @@ class _Batch:
 
     def steps(self, name: str) -> Floats:
         array = self.arrays[name]
-        return without_padding(as_steps(name, array), self.mask if array.ndim == 2 else None)
+        return without_padding(array, self.mask) if array.ndim == 2 else array[:, None]
 
     def log_ratios(self) -> Floats:
         """Return [B, T] log-ratios, or their [B, 1] sums if either side came summed."""

@@ -15,7 +15,7 @@ def kl_k1(log_probs: ArrayLike, ref_log_probs: ArrayLike, mask: ArrayLike | None
     new, reference = as_floats(("log_probs", "ref_log_probs"), log_probs, ref_log_probs)
     if reference.shape != new.shape:
         raise wrong_shape("ref_log_probs", reference, f"{new.shape}, like log_probs")
-    real = True if mask is None else as_flags("mask", mask, new.shape)
+    real = True if mask is None else as_flags("mask", mask, new.shape, "log_probs")
     return np.subtract(new, reference, out=np.zeros_like(new), where=real)
 
 

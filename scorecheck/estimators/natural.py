@@ -2,24 +2,24 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from scorecheck.estimators._arrays import (
+    Flags,
     Floats,
     as_floats,
     as_number,
-    as_step_scores,
     check_batch,
-    without_padding,
     wrong_shape,
 )
 from scorecheck.estimators._kernels import load
 from scorecheck.estimators.gradients import Baseline, reinforce
 
 Product: TypeAlias = Callable[[Floats], ArrayLike]
+_LARGEST = 1e300
 
 
 def fisher_matrix(grad_log_probs: ArrayLike, mask: ArrayLike | None = None) -> Floats:
@@ -34,8 +34,10 @@ def fisher_matrix(grad_log_probs: ArrayLike, mask: ArrayLike | None = None) -> F
         grad_log_probs: [B, T, P], or [B, P] already summed over time.
         mask: [B, T]; without it, scores must be 0 in padding.
     """
-    fisher: Floats = load("solvers").gram(*_score_rows(grad_log_probs, mask))
-    return fisher + np.triu(fisher, 1).T
+    (scores,) = as_floats(("grad_log_probs",), grad_log_probs)
+    fisher: Floats = load("gram").gram(*_score_rows(scores, mask))
+    fisher += np.triu(fisher, 1).T
+    return fisher.astype(scores.dtype, copy=False)
 
 
 def fisher_vector_product(
@@ -49,10 +51,10 @@ def fisher_vector_product(
         mask: [B, T]; without it, scores must be 0 in padding.
     """
     scores, vector = as_floats(("grad_log_probs", "vector"), grad_log_probs, vector)
-    rows, episodes = _score_rows(scores, mask)
-    if vector.shape != rows.shape[1:]:
-        raise wrong_shape("vector", vector, rows.shape[1:])
-    return _product(rows, episodes, vector)
+    product = _product(*_score_rows(scores, mask))
+    if vector.shape != scores.shape[-1:]:
+        raise wrong_shape("vector", vector, f"{scores.shape[-1:]}, the last axis of grad_log_probs")
+    return product(vector)
 
 
 def natural_step(
@@ -65,6 +67,8 @@ def natural_step(
     It does not depend on how the policy is parameterised (`scorecheck derive steepest-ascent
     natural-gradient-invariance`), and ½ dᵀ F d is the KL to second order (`scorecheck derive kl-fisher`).
     Where F is singular, as for every softmax, the step has no part along the directions that F ignores.
+    A matrix is rescaled first, so the parameters' units do not matter. Products cannot be: there, curvature
+    below the round-off of the largest counts as none.
 
     Args:
         fisher: F, as a symmetric positive semi-definite [P, P] matrix, or a function from v [P] to F v.
@@ -83,7 +87,7 @@ def natural_step(
     if fisher.shape != gradient.shape * 2:
         raise wrong_shape("fisher", fisher, f"{gradient.shape * 2}, to match gradient")
     load("solvers").check_semidefinite(fisher)
-    return _step(fisher, gradient, max_kl, damping)
+    return _step(fisher.astype(np.float64, order="C"), gradient, max_kl, damping)
 
 
 def natural_gradient(
@@ -95,7 +99,7 @@ def natural_gradient(
     baseline: Baseline = "leave-one-out",
     max_kl: float | None = None,
     damping: float = 0.0,
-    matrix_free: bool = False,
+    matrix_free: bool | None = None,
 ) -> Floats:
     """Return `natural_step` [P] for the `fisher_matrix` and the `reinforce` gradient of one batch.
 
@@ -105,29 +109,33 @@ def natural_gradient(
     Args:
         grad_log_probs, rewards, mask, gamma, baseline: as in `reinforce`.
         max_kl, damping: as in `natural_step`.
-        matrix_free: solve from products with F, in memory that is linear in P.
+        matrix_free: solve from products with F, in memory that is linear in P. By default it does so when
+            the matrix is large, and would take far more memory than the scores.
     """
     scores, rewards = as_floats(("grad_log_probs", "rewards"), grad_log_probs, rewards)
     gradient = reinforce(scores, rewards, mask, gamma=gamma, baseline=baseline)
-    rows, episodes = _score_rows(scores, mask if scores.ndim == 3 else None)
-    fisher = partial(_product, rows, episodes) if matrix_free else load("solvers").gram(rows, episodes)
+    rows, real, episodes = _score_rows(scores, mask if scores.ndim == 3 else None)
+    if matrix_free is None:
+        matrix_free = len(gradient) > max(512, 2 * len(rows))
+    fisher = (_product if matrix_free else load("gram").gram)(rows, real, episodes)
     return _step(fisher, gradient, max_kl, damping)
 
 
-def _score_rows(grad_log_probs: ArrayLike, mask: ArrayLike | None) -> tuple[Floats, int]:
-    """Return every step's score as a row, in any order, and the number of episodes."""
-    (scores,) = as_floats(("grad_log_probs",), grad_log_probs)
-    steps = as_step_scores(scores)
+def _score_rows(scores: Floats, mask: ArrayLike | None) -> tuple[Floats, Flags | None, int]:
+    """Return every step's score as a row, in any order; which rows are real; and the number of episodes."""
+    if scores.ndim not in (2, 3) or not len(scores):
+        raise wrong_shape("grad_log_probs", scores, "[B, T, P] or [B, P], with B ≥ 1")
+    steps = scores if scores.ndim == 3 else scores[:, None]
     episodes, horizon, width = steps.shape
-    if mask is not None:
-        steps = without_padding(steps, check_batch(mask, ("grad_log_probs", scores.shape[:-1])))
-    if steps.strides[0] < steps.strides[1]:
-        steps = steps.swapaxes(0, 1)
-    return steps.reshape(episodes * horizon, width), episodes
+    real = None if mask is None else check_batch(mask, ("grad_log_probs", scores.shape[:-1]))
+    order: Any = "F" if steps.strides[0] < steps.strides[1] else "C"
+    rows = steps.reshape((episodes * horizon, width), order=order)
+    return rows, None if real is None else real.ravel(order), episodes
 
 
-def _product(rows: Floats, episodes: int, vector: Floats) -> Floats:
-    return (rows @ vector) @ rows / episodes
+def _product(rows: Floats, real: Flags | None, episodes: int) -> Callable[[Floats], Floats]:
+    scores = rows if real is None else rows[real]
+    return lambda vector: (scores @ vector) @ scores / episodes
 
 
 def _checked_product(fisher: Product, vector: Floats) -> Floats:
@@ -140,9 +148,9 @@ def _checked_product(fisher: Product, vector: Floats) -> Floats:
 def _step(fisher: Floats | Product, gradient: Floats, max_kl: float | None, damping: float) -> Floats:
     solvers = load("solvers")
     solve = solvers.solve_from_products if callable(fisher) else solvers.solve_from_matrix
-    direction: Floats = solve(fisher, gradient, as_number("damping", damping))
+    direction: Floats = solve(fisher, gradient, as_number("damping", damping, _LARGEST))
     if max_kl is not None:
         # dᵀ F d = gᵀ F⁺ F F⁺ g = gᵀ d.
-        radius, curvature = 2 * as_number("max_kl", max_kl), float(gradient @ direction)
+        radius, curvature = 2 * as_number("max_kl", max_kl, _LARGEST), float(gradient @ direction)
         direction *= np.sqrt(radius / curvature) if curvature > 0 else 0.0
     return direction.astype(gradient.dtype, copy=False)

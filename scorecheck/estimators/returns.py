@@ -33,7 +33,7 @@ def discounted_returns(rewards: ArrayLike, episode_ends: ArrayLike | None = None
     (rewards,) = as_floats(("rewards",), rewards)
     ends = np.zeros_like(rewards, np.bool_) if episode_ends is None else episode_ends
     return _scan(
-        "discounted_returns", ("rewards",), (rewards,), {"episode_ends": ends}, as_number("gamma", gamma, 1.0)
+        "discounted_returns", ("rewards", "episode_ends"), (rewards,), (ends,), as_number("gamma", gamma, 1.0)
     )
 
 
@@ -61,9 +61,9 @@ def gae(
     """
     return _scan(
         "gae",
-        ("rewards", "values", "next_values"),
+        ("rewards", "values", "next_values", "terminated", "truncated"),
         (rewards, values, next_values),
-        {"terminated": terminated, "truncated": truncated},
+        (terminated, truncated),
         as_number("gamma", gamma, 1.0),
         as_number("lam", lam, 1.0),
     )
@@ -91,9 +91,9 @@ def td_lambda(
     """
     return _scan(
         "td_lambda",
-        ("rewards", "next_values"),
+        ("rewards", "next_values", "terminated", "truncated"),
         (rewards, next_values),
-        {"terminated": terminated, "truncated": truncated},
+        (terminated, truncated),
         as_number("gamma", gamma, 1.0),
         as_number("lam", lam, 1.0),
     )
@@ -130,9 +130,9 @@ def vtrace(
     """
     return _scan(
         "vtrace",
-        ("rewards", "values", "next_values", "ratios"),
+        ("rewards", "values", "next_values", "ratios", "terminated", "truncated"),
         (rewards, values, next_values, ratios),
-        {"terminated": terminated, "truncated": truncated},
+        (terminated, truncated),
         as_number("gamma", gamma, 1.0),
         as_number("lam", lam, 1.0),
         as_number("max_ratio", max_ratio),
@@ -144,10 +144,10 @@ def _scan(
     kernel: str,
     names: tuple[str, ...],
     numbers: tuple[ArrayLike, ...],
-    flags: dict[str, ArrayLike],
+    flags: tuple[Any, ...],
     *settings: float,
 ) -> Floats:
-    """Check the arrays, flatten them in the memory order of the rewards, and run a kernel over their rows."""
+    """Check the named numbers and flags, flatten them in the memory order of the rewards, and scan them."""
     arrays = as_floats(names, *numbers)
     rewards = arrays[0]
     shape = rewards.shape
@@ -161,13 +161,11 @@ def _scan(
         if array.shape != shape:
             raise wrong_shape(names[len(flat)], array, f"{shape}, like rewards")
         flat.append(array.ravel(order))
-    for name, value in flags.items():
-        flat.append(as_flags(name, value, shape).ravel(order))
+    for value in flags:
+        flat.append(as_flags(names[len(flat)], value, shape, "rewards").ravel(order))
     out = np.empty(shape, rewards.dtype, order)
-    if out.size:
-        kernels = load("returns")
-        rows, size = shape[0], out.nbytes * (len(arrays) + 1)
-        kernels.over_rows(
-            getattr(kernels, kernel), rows, size, *flat, *settings, out.ravel(order), rows, time_major
-        )
+    if size := out.nbytes * (len(arrays) + 1):
+        kernels, rows = load("returns"), shape[0]
+        arguments = (*flat, *settings, out.ravel(order), rows, time_major)
+        kernels.over_rows(getattr(kernels, kernel), arguments, rows, size, kernels.GRAINS[time_major])
     return out

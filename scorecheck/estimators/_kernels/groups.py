@@ -14,11 +14,11 @@ _COUNT, _ORIGIN, _MEAN, _SCALE = range(4)
 
 @compiled
 def are_indices(group: NDArray[Any]) -> bool:
-    """Say whether integer labels are small enough to index a table no longer than the batch."""
+    """Say whether integer labels are small enough to index a table about as long as the batch."""
     lowest = highest = 0
     for i in range(group.size):
         lowest, highest = min(lowest, np.int64(group[i])), max(highest, np.int64(group[i]))  # type: ignore[assignment]
-    return lowest >= 0 and highest < group.size
+    return lowest >= 0 and highest <= group.size
 
 
 @compiled

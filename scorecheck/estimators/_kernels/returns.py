@@ -6,19 +6,24 @@ Every input is loaded before any choice is made, so that the choices compile to 
 from typing import Any
 
 from scorecheck.estimators._arrays import Flags, Floats
-from scorecheck.estimators._kernels.compiler import compiled
+from scorecheck.estimators._kernels.compiler import lean
 from scorecheck.estimators._kernels.scan import scan
 from scorecheck.estimators._kernels.threads import over_rows as over_rows
+from scorecheck.estimators._kernels.vectors import BLOCK, LANES
+
+# Threads share rows in multiples of these, by whether the layout is time-major. Whole vectors make the
+# round-off independent of the number of threads, and whole blocks keep each thread's reads long.
+GRAINS = {False: LANES, True: BLOCK}
 
 
-@compiled
+@lean
 def _return_step(inputs: Any, i: int, last: bool, settings: Any) -> tuple[Any, Any]:
     rewards, episode_ends = inputs
     zero, gamma = settings
     return rewards[i], zero if last | episode_ends[i] else gamma
 
 
-@compiled
+@lean
 def _gae_step(inputs: Any, i: int, last: bool, settings: Any) -> tuple[Any, Any]:
     rewards, values, next_values, terminated, truncated = inputs
     zero, gamma, decay = settings
@@ -27,7 +32,7 @@ def _gae_step(inputs: Any, i: int, last: bool, settings: Any) -> tuple[Any, Any]
     return delta, zero if last | terminated[i] | truncated[i] else decay
 
 
-@compiled
+@lean
 def _td_lambda_step(inputs: Any, i: int, last: bool, settings: Any) -> tuple[Any, Any]:
     rewards, next_values, terminated, truncated = inputs
     zero, gamma, decay = settings
@@ -36,7 +41,7 @@ def _td_lambda_step(inputs: Any, i: int, last: bool, settings: Any) -> tuple[Any
     return rewards[i] + (gamma - onward) * (zero if terminated[i] else bootstrap), onward
 
 
-@compiled
+@lean
 def _vtrace_step(inputs: Any, i: int, last: bool, settings: Any) -> tuple[Any, Any]:
     rewards, values, next_values, terminated, truncated, ratios = inputs
     zero, gamma, decay, max_ratio, max_trace = settings
@@ -49,7 +54,7 @@ def _vtrace_step(inputs: Any, i: int, last: bool, settings: Any) -> tuple[Any, A
 
 
 # fmt: off
-@compiled
+@lean
 def discounted_returns(
     rewards: Floats, episode_ends: Flags, gamma: float,
     out: Floats, rows: int, time_major: bool, first: int, last: int,
@@ -57,10 +62,10 @@ def discounted_returns(
     real = out.dtype.type
     inputs = rewards, episode_ends
     settings = real(0), real(gamma)
-    scan(_return_step, inputs, settings, out, (rows, out.size // rows, time_major), first, last)
+    scan(_return_step, inputs, settings, out, rows, time_major, first, last)
 
 
-@compiled
+@lean
 def gae(
     rewards: Floats, values: Floats, next_values: Floats, terminated: Flags, truncated: Flags,
     gamma: float, lam: float,
@@ -69,10 +74,10 @@ def gae(
     real = out.dtype.type
     inputs = rewards, values, next_values, terminated, truncated
     settings = real(0), real(gamma), real(gamma * lam)
-    scan(_gae_step, inputs, settings, out, (rows, out.size // rows, time_major), first, last)
+    scan(_gae_step, inputs, settings, out, rows, time_major, first, last)
 
 
-@compiled
+@lean
 def td_lambda(
     rewards: Floats, next_values: Floats, terminated: Flags, truncated: Flags, gamma: float, lam: float,
     out: Floats, rows: int, time_major: bool, first: int, last: int,
@@ -80,10 +85,10 @@ def td_lambda(
     real = out.dtype.type
     inputs = rewards, next_values, terminated, truncated
     settings = real(0), real(gamma), real(gamma * lam)
-    scan(_td_lambda_step, inputs, settings, out, (rows, out.size // rows, time_major), first, last)
+    scan(_td_lambda_step, inputs, settings, out, rows, time_major, first, last)
 
 
-@compiled
+@lean
 def vtrace(
     rewards: Floats, values: Floats, next_values: Floats, ratios: Floats, terminated: Flags, truncated: Flags,
     gamma: float, lam: float, max_ratio: float, max_trace: float,
@@ -92,5 +97,5 @@ def vtrace(
     real = out.dtype.type
     inputs = rewards, values, next_values, terminated, truncated, ratios
     settings = real(0), real(gamma), real(gamma * lam), real(max_ratio), real(max_trace)
-    scan(_vtrace_step, inputs, settings, out, (rows, out.size // rows, time_major), first, last)
+    scan(_vtrace_step, inputs, settings, out, rows, time_major, first, last)
 # fmt: on

@@ -1,110 +1,74 @@
 """The reverse linear scan x_t = a_t + c_t x_{t+1}, for either memory order.
 
 An estimator supplies `step(inputs, i, last, settings)`, which gives (a, c) at flat index i; `last` says that
-the row stops there. Where c is 0, x_{t+1} is not read, so not even a NaN crosses from one episode to another.
+the row stops there. Where c is 0, x_{t+1} is ignored, so not even a NaN crosses from one episode to another.
 """
 
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-from llvmlite import ir  # type: ignore[import-untyped]
-from numba import types
-from numba.extending import intrinsic
-
 from scorecheck.estimators._arrays import Floats
 from scorecheck.estimators._kernels.compiler import inlined, unsigned
+from scorecheck.estimators._kernels.vectors import BLOCK, LANES, scan_across, scan_along, stack_block
 
 Step = Callable[[Any, int, bool, Any], tuple[Any, Any]]
-
-LANES = 8
-# So many steps' coefficients stay in the first-level cache between being computed and being scanned.
-BLOCK = 1024
 
 
 @inlined
 def scan(
-    step: Step, inputs: Any, settings: Any, out: Floats, layout: tuple[int, int, bool], first: int, last: int
+    step: Step, inputs: Any, settings: Any, out: Floats, rows: int, time_major: bool, first: int, last: int
 ) -> None:
-    """Fill rows `first` to `last` of the flat `out`, whose layout is (rows, horizon, time-major)."""
-    rows, horizon, time_major = layout
+    """Fill rows `first` to `last` of the flat `out`."""
     if time_major:
-        # Neighbours in memory are different rows, so the compiler vectorises this as it stands.
-        carry = np.empty(last - first, out.dtype)
-        for j in range(carry.size):
-            i = unsigned((horizon - 1) * rows + first + j)
-            out[i] = carry[j] = step(inputs, i, True, settings)[0]
-        for t in range(horizon - 2, -1, -1):
-            for j in range(carry.size):
-                i = unsigned(t * rows + first + j)
-                a, c = step(inputs, i, False, settings)
-                x = a + c * carry[j]
-                out[i] = carry[j] = x if c != 0 else a
-        return
+        _scan_time_major(step, inputs, settings, out, rows, first, last)
+    else:
+        _scan_batch_major(step, inputs, settings, out, out.size // rows, first, last)
 
-    # The rows lie end to end, and are scanned as one sequence with c = 0 at each row's last step.
-    size = min(BLOCK, (last - first) * horizon + LANES)
-    terms, decays = np.empty(size, out.dtype), np.empty(size, out.dtype)
+
+@inlined
+def _scan_batch_major(
+    step: Step, inputs: Any, settings: Any, out: Floats, horizon: int, first: int, last: int
+) -> None:
+    """The rows lie end to end, and are scanned as one sequence with c = 0 at each row's last step."""
+    terms, decays = stack_block(out), stack_block(out)
     later = out.dtype.type(0)
     stop = last * horizon
     while stop > first * horizon:
-        start = max(stop - BLOCK, first * horizon)
+        start = max((stop - 1) // BLOCK * BLOCK, first * horizon)
         length = stop - start
         for j in range(length):
             terms[j], decays[j] = step(inputs, unsigned(start + j), False, settings)
         for j in range(horizon - 1 - start % horizon, length, horizon):
-            terms[unsigned(j)], decays[unsigned(j)] = step(inputs, unsigned(start + j), True, settings)
-        while length % LANES:
-            length -= 1
-            later = terms[length] + decays[length] * later if decays[length] != 0 else terms[length]
-            out[start + length] = later
-        for j in range(length - LANES, -1, -LANES):
-            later = _scan_lanes(terms, decays, j, later, out, start + j)
+            terms[j], decays[j] = step(inputs, unsigned(start + j), True, settings)
+        whole = length // LANES * LANES
+        for j in range(length - 1, whole - 1, -1):
+            later = terms[j] + decays[j] * later if decays[j] != 0 else terms[j]
+            out[unsigned(start + j)] = later
+        for j in range(whole - LANES, -1, -LANES):
+            later = scan_along(terms, decays, j, out, start + j, later)
         stop = start
 
 
-def _scan_lanes_code(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """Emit the scan of LANES steps in one vector, and return x at the first of them.
-
-    The maps x -> a + c x compose, so each lane absorbs its neighbour 1, 2, 4, ... lanes later. After
-    log₂ LANES rounds every lane depends only on the x that follows the vector. A scalar loop would wait for
-    every step.
-    """
-    terms, decays, index, later, out, out_index = arguments
-    vector = ir.VectorType(later.type, LANES)
-    lanes = ir.VectorType(ir.IntType(32), LANES)
-    zeros, ones = vector([0.0] * LANES), vector([1.0] * LANES)
-    alignment = context.get_abi_sizeof(later.type)
-
-    def address(array: Any, offset: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, array).data
-        return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
-
-    def apply(a: Any, c: Any, x: Any) -> Any:
-        value = builder.fadd(a, builder.fmul(c, x, flags=["contract"]), flags=["contract"])
-        return builder.select(builder.fcmp_unordered("!=", c, zeros), value, a)
-
-    a = builder.load(address(terms, index), align=alignment)
-    c = builder.load(address(decays, index), align=alignment)
-    distance = 1
-    while distance < LANES:
-        shift = lanes(list(range(distance, distance + LANES)))
-        a = apply(a, c, builder.shuffle_vector(a, zeros, shift))
-        c = apply(zeros, c, builder.shuffle_vector(c, ones, shift))
-        distance *= 2
-    lane_0 = ir.IntType(32)(0)
-    following = builder.shuffle_vector(
-        builder.insert_element(zeros, later, lane_0), zeros, lanes([0] * LANES)
-    )
-    x = apply(a, c, following)
-    builder.store(x, address(out, out_index), align=alignment)
-    return builder.extract_element(x, lane_0)
-
-
-def _scan_lanes_type(
-    _: Any, terms: Any, decays: Any, index: Any, later: Any, out: Any, out_index: Any
-) -> Any:
-    return out.dtype(terms, decays, types.intp, out.dtype, out, types.intp), _scan_lanes_code
-
-
-_scan_lanes = intrinsic(_scan_lanes_type)
+@inlined
+def _scan_time_major(
+    step: Step, inputs: Any, settings: Any, out: Floats, rows: int, first: int, last: int
+) -> None:
+    """Neighbours in memory are different rows, and a row's next step lies `rows` further on."""
+    terms, decays = stack_block(out), stack_block(out)
+    final = out.size - rows
+    for i in range(final + first, final + last):
+        out[unsigned(i)] = step(inputs, unsigned(i), True, settings)[0]
+    # With every row, all the earlier steps are one run of memory. Otherwise each step is a run.
+    run, stride = (final, out.size) if last - first == rows else (last - first, rows)
+    for origin in range(final - rows + last - run, -1, -stride):
+        for stop in range(origin + run, origin, -BLOCK):
+            start = max(stop - BLOCK, origin)
+            length = stop - start
+            for j in range(length):
+                terms[j], decays[j] = step(inputs, unsigned(start + j), False, settings)
+            rest = length % LANES if rows >= LANES else length
+            for j in range(length - LANES, rest - 1, -LANES):
+                scan_across(terms, decays, j, out, start + j, start + j + rows)
+            for j in range(rest - 1, -1, -1):
+                x = terms[j] + decays[j] * out[unsigned(start + j + rows)]
+                out[unsigned(start + j)] = x if decays[j] != 0 else terms[j]

@@ -48,40 +48,44 @@ def sum_over_time(scores: Floats, mask: Flags | None, out: Floats, first: int, l
 
 
 @compiled
-def optimal_baseline_gradient(scores: Floats, returns: Floats, baselines: Floats | None) -> Floats:
-    """Return the mean of s_ij (R_i - b_ij), where b_ij is fitted on the other rows of [B, P] scores.
+def optimal_baseline_gradient(scores: Floats, signal: Floats, baselines: Floats | None) -> Floats:
+    """Return (1 / B) Σ_i Σ_t s_itj (signal_it - b_itj), with b_itj fitted on the other rows' step t.
 
     Taking a row's own term off a total would leave only round-off where that row dominates. So the
     heaviest row of each column is kept out of the totals, and added back for every row but itself.
+    If given, `baselines` [B, P] is left holding the last step's.
     """
-    rows, width = scores.shape
-    top, top_return, weight, weighted = np.zeros(width), np.zeros(width), np.zeros(width), np.zeros(width)
-    top_row = np.full(width, -1)
-    for i in range(rows):
-        value = np.float64(returns[i])
+    rows, horizon, width = scores.shape
+    top, top_signal, top_row = np.empty(width), np.empty(width), np.empty(width, np.int64)
+    weight, weighted, total = np.empty(width), np.empty(width), np.zeros(width)
+    for t in range(horizon):
         for j in range(width):
-            square = np.float64(scores[i, j]) * np.float64(scores[i, j])
-            old, old_return, old_row = top[j], top_return[j], top_row[j]
-            heavier = square > old
-            lighter = old if heavier else square
-            weight[j] += lighter
-            weighted[j] += lighter * (old_return if heavier else value)
-            top[j] = square if heavier else old
-            top_return[j] = value if heavier else old_return
-            top_row[j] = i if heavier else old_row
-    total = np.zeros(width)
-    for i in range(rows):
-        value = np.float64(returns[i])
-        for j in range(width):
-            score = np.float64(scores[i, j])
-            square = score * score
-            swapped, swapped_sum = top[j] - square, top[j] * top_return[j] - square * value
-            others = weight[j] + (0.0 if top_row[j] == i else swapped)
-            others_sum = weighted[j] + (0.0 if top_row[j] == i else swapped_sum)
-            baseline = others_sum / others if others > 0 else 0.0
-            total[j] += score * (value - baseline)
-            if baselines is not None:
-                baselines[i, j] = baseline
+            top[j] = top_signal[j] = weight[j] = weighted[j] = 0.0
+            top_row[j] = -1
+        for i in range(rows):
+            value = np.float64(signal[i, t])
+            for j in range(width):
+                square = np.float64(scores[i, t, j]) * np.float64(scores[i, t, j])
+                old, old_signal, old_row = top[j], top_signal[j], top_row[j]
+                heavier = square > old
+                lighter = old if heavier else square
+                weight[j] += lighter
+                weighted[j] += lighter * (old_signal if heavier else value)
+                top[j] = square if heavier else old
+                top_signal[j] = value if heavier else old_signal
+                top_row[j] = i if heavier else old_row
+        for i in range(rows):
+            value = np.float64(signal[i, t])
+            for j in range(width):
+                score = np.float64(scores[i, t, j])
+                square = score * score
+                swapped, swapped_sum = top[j] - square, top[j] * top_signal[j] - square * value
+                others = weight[j] + (0.0 if top_row[j] == i else swapped)
+                others_sum = weighted[j] + (0.0 if top_row[j] == i else swapped_sum)
+                baseline = others_sum / others if others > 0 else 0.0
+                total[j] += score * (value - baseline)
+                if baselines is not None:
+                    baselines[i, j] = baseline
     gradient = np.empty(width, scores.dtype)
     for j in range(width):
         gradient[j] = total[j] / rows

@@ -3,23 +3,14 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, lsmr
 
 from scorecheck.estimators._arrays import FLOAT32, FLOAT64, Floats
-from scorecheck.estimators._kernels.compiler import compiled
+from scorecheck.estimators._kernels.compiler import compiled, lean, unsigned
 
 # The relative error of a sum of products in each type, with room to spare.
 ROUND_OFF = {dtype: 16 * float(np.finfo(dtype).eps) for dtype in (FLOAT32, FLOAT64)}
-
-
-def gram(rows: Floats, episodes: int) -> Floats:
-    """Return the upper triangle of rowsᵀ rows / episodes, with zeros below it."""
-    if not rows.size:
-        return np.zeros((rows.shape[1],) * 2, rows.dtype)
-    syrk = blas.ssyrk if rows.dtype == FLOAT32 else blas.dsyrk
-    upper: Floats = syrk(1 / episodes, rows, trans=1) if rows.flags.fnc else syrk(1 / episodes, rows.T)
-    return upper
 
 
 def check_semidefinite(fisher: Floats) -> None:
@@ -34,76 +25,100 @@ def check_semidefinite(fisher: Floats) -> None:
 
 
 @compiled
-def _equilibrate(fisher: Floats, damping: float, round_off: float) -> tuple[Floats, Floats]:
-    """Return the damped upper triangle scaled to a unit diagonal, and the scales that undo that.
+def _equilibrate(fisher: Floats, damping: float, round_off: float) -> Floats:
+    """Damp F and scale it to a unit diagonal, in place, and return the scales that undo that.
 
     The rank then does not depend on the parameters' units. A parameter whose scores are mere round-off
     beside another's is given a zero row.
     """
     size = len(fisher)
-    scales, inverse = np.empty(size), np.empty(size)
+    scales, inverse, largest = np.empty(size), np.empty(size), 0.0
     for j in range(size):
-        scales[j] = np.sqrt(max(fisher[j, j], 0.0) + damping)
-    floor = round_off * scales.max()
+        scales[j] = np.sqrt((0.0 if fisher[j, j] < 0 else fisher[j, j]) + damping)
+        largest = max(largest, scales[j])
     for j in range(size):
-        inverse[j] = 1 / scales[j] if scales[j] > floor else 0.0
-    scaled = np.zeros((size, size)).T
-    for j in range(size):
-        for i in range(j):
-            scaled[i, j] = fisher[i, j] * inverse[i] * inverse[j]
-        scaled[j, j] = 1.0 if inverse[j] else 0.0
-    return scaled, scales
+        inverse[j] = 1 / scales[j] if scales[j] > round_off * largest else 0.0
+    for i in range(size):
+        for j in range(size):
+            fisher[i, j] *= inverse[i] * inverse[j]
+        fisher[i, i] = 1.0 if inverse[i] else 0.0
+    return scales
 
 
 @compiled
-def _unscale(
-    factor: Floats, pivots: Floats, rank: int, scales: Floats, gradient: Floats
-) -> tuple[Floats, Floats]:
-    """Return U with F = UᵀU, and g as a column, both in pivoted order."""
-    upper, column = np.zeros((len(scales), rank)).T, np.empty((1, len(scales))).T
-    for j in range(len(scales)):
-        column[j, 0] = gradient[pivots[j] - 1]
-        for i in range(min(j + 1, rank)):
-            upper[i, j] = factor[i, j] * scales[pivots[j] - 1]
-    return upper, column
+def _solve_factored(upper: Floats, pivots: Floats, rank: int, scales: Floats, gradient: Floats) -> Floats:
+    """Return (UᵀU)⁺ g, where U is the first `rank` rows of a pivoted factor, once that is unscaled.
 
-
-@compiled
-def _unpivot(column: Floats, pivots: Floats) -> Floats:
-    direction = np.empty(len(pivots))
-    for j in range(len(pivots)):
-        direction[pivots[j] - 1] = column[j, 0]
+    Reflections from the right clear the columns beyond the rank, U = [R 0] Z, and then the pseudo-inverse is
+    Zᵀ [(RᵀR)⁻¹ 0; 0 0] Z.
+    """
+    size = len(gradient)
+    x, pivoted, leads = np.empty(size), np.empty(size), np.empty(rank)
+    for j in range(size):
+        x[j], pivoted[j] = gradient[pivots[j] - 1], scales[pivots[j] - 1]
+        if not np.isfinite(x[j] + pivoted[j]):
+            return np.full(size, np.nan, gradient.dtype)
+    for i in range(rank):
+        for j in range(unsigned(i), unsigned(size)):
+            upper[i, j] *= pivoted[j]
+    reflections = rank if rank < size else 0
+    for k in range(reflections - 1, -1, -1):
+        leads[k] = _make_reflection(upper[k], k, rank)
+        for i in range(k):
+            _reflect(upper[i], upper[k], leads[k], k, rank)
+        _reflect(x, upper[k], leads[k], k, rank)
+    for i in range(rank):
+        x[i] = solved = x[i] / upper[i, i]
+        for j in range(unsigned(i + 1), unsigned(rank)):
+            x[j] -= solved * upper[i, j]
+    for i in range(rank - 1, -1, -1):
+        x[i] = (x[i] - _dot(upper[i], x, i + 1, rank)) / upper[i, i]
+    for i in range(rank, size):
+        x[i] = 0.0
+    for k in range(reflections):
+        _reflect(x, upper[k], leads[k], k, rank)
+    direction = np.empty(size, gradient.dtype)
+    for j in range(size):
+        direction[pivots[j] - 1] = x[j]
     return direction
 
 
-@compiled
-def _is_finite(fisher: Floats, gradient: Floats) -> bool:
+@lean
+def _dot(x: Floats, y: Floats, start: int, stop: int) -> float:
     total = 0.0
-    for j in range(len(gradient)):
-        total += np.float64(fisher[j, j]) + np.float64(gradient[j])
-    return bool(np.isfinite(total))
+    for j in range(unsigned(start), unsigned(stop)):
+        total += x[j] * y[j]
+    return total
+
+
+@lean
+def _make_reflection(row: Floats, k: int, rank: int) -> float:
+    """Find the I - v vᵀ that moves row[rank:] into row[k]. Return v_k, and leave v's tail in the row's."""
+    norm = np.sqrt(row[k] ** 2 + _dot(row, row, rank, len(row)))
+    unit = 1 / np.sqrt(norm * (norm + row[k]))
+    lead: float = (row[k] + norm) * unit
+    row[k] = -norm
+    for j in range(rank, len(row)):
+        row[j] *= unit
+    return lead
+
+
+@lean
+def _reflect(x: Floats, tail: Floats, lead: float, k: int, rank: int) -> None:
+    along = lead * x[k] + _dot(tail, x, rank, len(x))
+    x[k] -= along * lead
+    for j in range(unsigned(rank), unsigned(len(x))):
+        x[j] -= along * tail[j]
 
 
 def solve_from_matrix(fisher: Floats, gradient: Floats, damping: float) -> Floats:
-    """Solve by a pivoted Cholesky factorisation of F's upper triangle, far cheaper than eigenvectors."""
+    """Solve from the upper triangle of a float64 F, which is overwritten, by pivoted Cholesky."""
     size, round_off = len(gradient), ROUND_OFF[gradient.dtype]
-    if not size or not _is_finite(fisher, gradient):
-        return np.full(size, np.nan)
-    scaled, scales = _equilibrate(fisher, damping, round_off)
-    factor, pivots, rank, _ = lapack.dpstrf(scaled, size * round_off, 0, 1)
-    if rank == 0:
-        return np.zeros(size)
-    upper, column = _unscale(factor, pivots, rank, scales, gradient)
-    if rank == size:
-        column = lapack.dpotrs(upper, column)[0]
-    else:
-        # U = [R 0] Z for an orthogonal Z, so F⁺ = Zᵀ [(RᵀR)⁻¹ 0; 0 0] Z.
-        reflectors, taus, _ = lapack.dtzrzf(upper, 32 * rank, 1)
-        column = lapack.dormrz(reflectors, taus, column, "L", "N")[0]
-        column[:rank] = lapack.dpotrs(reflectors[:, :rank], column[:rank])[0]
-        column[rank:] = 0
-        column = lapack.dormrz(reflectors, taus, column, "L", "T")[0]
-    return _unpivot(column, pivots)
+    if not size:
+        return gradient.copy()
+    scales = _equilibrate(fisher, damping, round_off)
+    lower, pivots, rank, _ = lapack.dpstrf(fisher.T, size**0.5 * round_off, 1, 1)
+    return _solve_factored(lower.T, pivots, rank, scales, gradient)
 
 
 def solve_from_products(fisher: Callable[[Floats], Floats], gradient: Floats, damping: float) -> Floats:

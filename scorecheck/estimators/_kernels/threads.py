@@ -8,10 +8,13 @@ import os
 import threading
 from collections.abc import Callable
 from functools import cache
+from itertools import pairwise
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, TypeVar
 
 import numba
+
+Result = TypeVar("Result")
 
 # Below this many bytes for each thread, waking one costs more than it saves.
 BYTES_PER_THREAD = 1 << 20
@@ -20,9 +23,10 @@ BYTES_PER_THREAD = 1 << 20
 class Share:
     """Some rows of one call, run by whichever thread reaches them first."""
 
-    def __init__(self, kernel: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+    def __init__(self, kernel: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
         self.pending = [(kernel, arguments)]
         self.running = threading.Lock()
+        self.result: Any = None
         self.error: Exception | None = None
 
     def finish(self) -> None:
@@ -30,7 +34,7 @@ class Share:
             if self.pending:
                 kernel, arguments = self.pending.pop()
                 try:
-                    kernel(*arguments)
+                    self.result = kernel(*arguments)
                 except Exception as error:
                     self.error = error
 
@@ -52,13 +56,19 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_workers.cache_clear)
 
 
-def over_rows(kernel: Callable[..., None], rows: int, size: int, *arguments: Any) -> None:
-    """Call `kernel(*arguments, first, last)` on ranges that cover the rows, which hold `size` bytes."""
-    if size < 2 * BYTES_PER_THREAD:
-        kernel(*arguments, 0, rows)
-        return
-    count = min(numba.config.NUMBA_NUM_THREADS, rows, size // BYTES_PER_THREAD)
-    shares = [Share(kernel, (*arguments, rows * k // count, rows * (k + 1) // count)) for k in range(count)]
+def over_rows(
+    kernel: Callable[..., Result], arguments: tuple[Any, ...], rows: int, size: int, grain: int = 1
+) -> list[Result]:
+    """Return `kernel(*arguments, first, last)` for ranges that cover the rows, which hold `size` bytes.
+
+    Each range starts at a multiple of `grain`.
+    """
+    if size < 2 * BYTES_PER_THREAD or rows < 2 * grain:
+        return [kernel(*arguments, 0, rows)]
+    grains = rows // grain
+    count = min(numba.config.NUMBA_NUM_THREADS, grains, size // BYTES_PER_THREAD)
+    bounds = [grains * k // count * grain for k in range(count)]
+    shares = [Share(kernel, (*arguments, first, last)) for first, last in pairwise([*bounds, rows])]
     for share in reversed(shares[1:]):
         _workers().put(share)
     # The caller takes any share that no worker has begun, so a busy machine never makes it wait in line.
@@ -67,3 +77,4 @@ def over_rows(kernel: Callable[..., None], rows: int, size: int, *arguments: Any
     for share in shares:
         if share.error:
             raise share.error
+    return [share.result for share in shares]
