@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
@@ -105,7 +106,8 @@ class Delivery:
         self._guard(Path(r.file) for r in report.results if not isinstance(r, Comparison) and r.file)
         if self.format == "text":
             colour = self.color == "always" if self.output else wants_colour(self.color)
-            write(report.render(verbose=self.verbose, colour=colour), self.output)
+            width = shutil.get_terminal_size().columns if sys.stdout.isatty() and not self.output else None
+            write(report.render(verbose=self.verbose, colour=colour, width=width), self.output)
         else:
             write(report.render(str(self.format)), self.output)
         if self.output:

@@ -102,7 +102,7 @@ class Report:
     def passed(self) -> bool:
         return self.exit_code == 0
 
-    def render(self, format: str = "text", **options: bool) -> str:
+    def render(self, format: str = "text", **options: Any) -> str:
         """Return the report as `text`, `json`, `junit`, `github`, `sarif` or `html`."""
         if format not in FORMATS:
             raise ScorecheckError(f"Unknown format {format!r}. Choose from: {', '.join(FORMATS)}.")

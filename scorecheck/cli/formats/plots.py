@@ -46,9 +46,9 @@ def plots_of(result: Result) -> Iterator[Plot]:
                 result.kind, "gradient"
             )
             yield _against(f"Estimated against true {quantity}", "truth", "mean of the estimate", points)
-        for name in ("bias", "variance"):
+        for name, round_off in (("bias", result.tolerance or 0.0), ("variance", 0.0)):
             if points := _finite(details.get(f"{name}_by_batch_size", ())):
-                yield _by_batch_size(name, sorted(points))
+                yield _by_batch_size(name, sorted(points), max(round_off, 1e-12))
     elif isinstance(result, Comparison) and (points := _finite(result.details.get("variances", ()))):
         first, second = (target.rpartition(":")[2] for target in result.targets)
         yield _against("Variance in each world", first, second, points)
@@ -67,11 +67,11 @@ def _against(title: str, x_title: str, y_title: str, points: list[Point]) -> Plo
     return Plot(title, x, y, points, diagonal=True)
 
 
-def _by_batch_size(name: str, points: list[Point]) -> Plot:
+def _by_batch_size(name: str, points: list[Point], round_off: float) -> Plot:
     x = Axis("batch size", _powers([size for size, _ in points], 2), LEFT, RIGHT, logarithmic=True)
     # Round-off would fill the picture and look like a bias.
-    values = [value if abs(value) > 1e-12 else 0.0 for _, value in points]
-    y = Axis(name, _round_ticks(values), BOTTOM, TOP)
+    points = [(size, value if abs(value) > round_off else 0.0) for size, value in points]
+    y = Axis(name, _round_ticks([value for _, value in points]), BOTTOM, TOP)
     return Plot(f"{name.capitalize()} against batch size", x, y, points, diagonal=False)
 
 

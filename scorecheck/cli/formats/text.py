@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from textwrap import indent
+from textwrap import fill, indent
 from typing import Any
 
 from click import style
@@ -20,9 +20,19 @@ from scorecheck.cli.report import EXIT_CODES, Report
 _COLOURS = {"passed": "green", "skipped": "yellow", "open": "yellow", "failed": "red", "error": "red"}
 
 
-def render(report: Report, *, verbose: bool = False, colour: bool = False, tests: bool = True) -> str:
-    """Return what needs attention and a closing count; every step for `derive` or if `verbose`."""
-    writer = Writer(colour=colour)
+def render(
+    report: Report,
+    *,
+    verbose: bool = False,
+    colour: bool = False,
+    tests: bool = True,
+    width: int | None = None,
+) -> str:
+    """Return what needs attention and a closing count; every step for `derive` or if `verbose`.
+
+    Sentences are wrapped at `width`, if it is given. Formulas, help and code never are: people copy them.
+    """
+    writer = Writer(colour=colour, width=width)
     entries = entries_of(report)
     blocks: list[Iterator[str]] = []
     by_derivation = defaultdict(list)
@@ -53,8 +63,17 @@ def plain(entry: Entry) -> str:
 class Writer:
     """Writes blocks of lines. All text passes through `paint`, so none can act on the terminal."""
 
-    def __init__(self, *, colour: bool) -> None:
-        self.colour = colour
+    def __init__(self, *, colour: bool, width: int | None = None) -> None:
+        self.colour, self.width = colour, width
+
+    def prose(self, text: str, margin: int) -> str:
+        if self.width:
+            room = max(self.width - margin, 20)
+            lines = printable(text).split("\n")
+            text = "\n".join(
+                fill(line, room, break_long_words=False, break_on_hyphens=False) for line in lines
+            )
+        return self.paint(text, margin)
 
     def paint(self, text: str, margin: int = 0, **styles: Any) -> str:
         text = indent(printable(text), " " * margin)
@@ -72,12 +91,15 @@ class Writer:
                 yield self.paint(f"{finding.severity}:", 2, fg=colour) + self.paint(
                     finding.code, 1, fg="magenta"
                 )
+            margin = 4 if index else 2
             for line in finding_lines(finding):
-                yield self.paint(
-                    line, 4 if index else 2, **({"fg": "blue"} if line.startswith("help:") else {})
+                yield (
+                    self.paint(line, margin, fg="blue")
+                    if line.startswith("help:")
+                    else self.prose(line, margin)
                 )
         for fact in entry.facts:
-            yield self.paint(fact, 2)
+            yield self.prose(fact, 2)
         if assumptions and entry.assumptions:
             yield from self.bullets("Assuming:", entry.assumptions, 2)
         test = next((finding.test for finding in entry.findings if finding.test), None)

@@ -65,6 +65,12 @@ def test_an_exact_estimate_lies_on_the_diagonal_and_an_overestimate_above_it():
     assert low < -0.01 < 0.01 < high
 
 
+def test_round_off_is_not_drawn_as_a_bias():
+    details = {"bias_by_batch_size": [[2, 3e-8], [4, 1e-7]]}
+    (plot,) = plots.plots_of(audit("unbiased", passed=True, tolerance=1e-5, details=details))
+    assert plot.points == [(2, 0), (4, 0)]
+
+
 @pytest.fixture(scope="module")
 def browser():
     from playwright.sync_api import sync_playwright

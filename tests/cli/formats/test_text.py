@@ -48,6 +48,14 @@ def test_two_links_around_one_faulty_side_are_shown_as_one_slip():
     assert "    a = wrong\n    wrong = c\n" in text
 
 
+def test_wrapping_keeps_every_word_and_the_margin_and_leaves_help_whole():
+    report = Report((REFUTED,))
+    narrow = report.render(width=44)
+    assert narrow.split() == report.render().split()
+    assert "  Counterexample: a coin with θ₁ = 0.50, θ₂\n  = 0.51." in narrow
+    assert REFUTED.hint in narrow
+
+
 def test_colour_changes_no_word():
     assert MIXED.render(colour=True) != MIXED.render()
     assert unstyle(MIXED.render(colour=True)) == MIXED.render()
