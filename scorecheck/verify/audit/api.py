@@ -3,23 +3,27 @@
 import contextlib
 import os
 import pkgutil
+import random
+import sys
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 
+from scorecheck.verify.audit.codes import finding
 from scorecheck.verify.audit.isolation import Job
 from scorecheck.verify.audit.options import AuditOptions
+from scorecheck.verify.audit.regression import regression_test
 from scorecheck.verify.audit.subject import Function, Subject, load
-from scorecheck.verify.results import Audit, Comparison, Finding, Progress
+from scorecheck.verify.results import Audit, AuditVerdict, Comparison, Finding, Progress
 
 Target = str | Function | Subject
 
 # Each is called with the subject, options whose kind is set, and a progress callback.
 _AUDITORS = {
-    "gradient": "estimator:audit_estimator",
-    "advantage": "estimator:audit_estimator",
-    "returns": "estimator:audit_estimator",
-    "value": "estimator:audit_estimator",
+    "gradient": "examination:audit_estimator",
+    "advantage": "examination:audit_estimator",
+    "returns": "examination:audit_estimator",
+    "value": "examination:audit_estimator",
     "loss": "loss:audit_loss",
     "fisher": "fisher:audit_fisher",
     "density": "density:audit_density",
@@ -32,22 +36,30 @@ def audit_function(target: Target, options: AuditOptions, progress: Progress | N
     from scorecheck.verify.audit.calling import CallFailed, Undecided
     from scorecheck.verify.audit.inference import infer_kind
 
-    with _quiet():
+    with _controlled(options.seed):
         subject = load(target)
-        kind = options.kind or "unknown"
+        _seed_torch(options.seed)
         try:
-            kind = options.kind or infer_kind(subject, options)
-            auditor = pkgutil.resolve_name(f"{__package__}.{_AUDITORS[kind]}")
-            audit: Audit = auditor(subject, replace(options, kind=kind), progress or _ignore)
+            options = replace(options, kind=options.kind or infer_kind(subject, options))
+            auditor = pkgutil.resolve_name(f"{__package__}.{_AUDITORS[str(options.kind)]}")
+            audit: Audit = auditor(subject, options, progress or _ignore)
         except CallFailed as failure:
-            finding = Finding(code=failure.code, severity="error", message=str(failure), case=failure.case)
-            audit = Audit(target=subject.name, kind=kind, verdict="error", passed=False, findings=(finding,))
-        except Undecided as doubt:
-            finding = Finding(code=doubt.code, severity="note", message=str(doubt))
-            audit = Audit(
-                target=subject.name, kind=kind, verdict="undecided", passed=False, findings=(finding,)
+            audit = _unfinished(
+                subject, options, "error", finding(failure.code, str(failure), case=failure.case)
             )
-    return replace(audit, file=audit.file or subject.file, line=audit.line or subject.line)
+        except Undecided as doubt:
+            audit = _unfinished(subject, options, "undecided", finding(doubt.code, str(doubt), "note"))
+    findings = tuple(
+        replace(each, test=each.test or regression_test(subject, options, audit, each))
+        for each in audit.findings
+    )
+    return replace(audit, findings=findings, file=audit.file or subject.file, line=audit.line or subject.line)
+
+
+def _unfinished(subject: Subject, options: AuditOptions, verdict: AuditVerdict, why: Finding) -> Audit:
+    return Audit(
+        target=subject.name, kind=options.kind or "unknown", verdict=verdict, passed=False, findings=(why,)
+    )
 
 
 def compare_functions(
@@ -56,7 +68,7 @@ def compare_functions(
     """Compare two functions' means, outputs and variances in this process."""
     from scorecheck.verify.audit.comparison import compare
 
-    with _quiet():
+    with _controlled(options.seed):
         return compare(load(first), load(second), options, progress or _ignore)
 
 
@@ -76,15 +88,26 @@ def _ignore(activity: str, finished: int, total: int) -> None:
     """The progress report of a caller who wants none."""
 
 
+def _seed_torch(seed: int) -> None:
+    if "torch" in sys.modules:
+        sys.modules["torch"].default_generator.manual_seed(seed)
+
+
 @contextlib.contextmanager
-def _quiet() -> Iterator[None]:
-    """A function is called thousands of times, some of them on hostile input. Drop what it says."""
+def _controlled(seed: int) -> Iterator[None]:
+    """A function is called thousands of times, some on hostile input. Drop what it says, and seed what it draws."""
     import numpy as np
 
-    with (
-        open(os.devnull, "w", encoding="utf-8") as nowhere,
-        contextlib.redirect_stdout(nowhere),
-        warnings.catch_warnings(action="ignore"),
-        np.errstate(all="ignore"),
-    ):
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(
+            contextlib.redirect_stdout(stack.enter_context(open(os.devnull, "w", encoding="utf-8")))
+        )
+        stack.enter_context(warnings.catch_warnings(action="ignore"))
+        stack.enter_context(np.errstate(all="ignore"))
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())
+        if torch := sys.modules.get("torch"):
+            stack.callback(torch.set_rng_state, torch.get_rng_state())
+        random.seed(seed)
+        np.random.seed(seed)
         yield

@@ -12,16 +12,18 @@ from scorecheck.verify.audit.subject import Function, Subject
 
 FLAGS = ("terminated", "truncated", "episode_ends", "episode_starts")
 LOG_PROBS = ("log_probs", "old_log_probs", "ref_log_probs")
-# Arrays whose first two axes are [B, T].
-PER_STEP = (
+_COMMON = (
     *("rewards", "mask", *FLAGS, "values", "next_values", "grad_log_probs", *LOG_PROBS),
-    *("advantages", "states", "actions", "logits", "old_logits"),
+    *("advantages", "states", "actions", "logits", "old_logits", "ref_logits"),
 )
-BATCH_NAMES = (*PER_STEP, "total_rewards", "last_value", "gamma", "lam", "group", "group_size")
+BATCH_NAMES = (*_COMMON, "total_rewards", "last_value", "gamma", "lam", "group", "group_size")
+LOSS_ONLY = ("entropies", "old_values", "value_targets")
+# Arrays whose first two axes are [B, T].
+PER_STEP = (*_COMMON, *LOSS_ONLY)
 
 # Names that libraries disagree about are never guessed.
 _AMBIGUOUS = {
-    "returns": ("total_rewards", "rewards"),
+    "returns": ("total_rewards", "rewards", "value_targets"),
     "scores": ("total_rewards", "rewards", "grad_log_probs"),
     "dones": ("terminated", "episode_ends", "episode_starts"),
     "done": ("terminated", "episode_ends", "episode_starts"),

@@ -160,7 +160,7 @@ class Caller:
             self.seconds += time.perf_counter() - start
 
     def __call__(self, inputs: Inputs, types: Types | None = None) -> Array:
-        return self._output(self.guard(lambda: self._compiled(self.native(inputs, types))))
+        return self.as_array(self.guard(lambda: self._compiled(self.native(inputs, types))))
 
     def overwritten(self, inputs: Inputs, run: Runner | None = None) -> dict[str, Array]:
         """The inputs that a call changes, with their values afterwards."""
@@ -175,7 +175,8 @@ class Caller:
             if not np.array_equal(old, new, equal_nan=True)
         }
 
-    def _output(self, result: Any) -> Array:
+    def as_array(self, result: Any) -> Array:
+        """What the function returned, as batch-major float64."""
         if isinstance(result, tuple | Mapping):
             choices = list(result) if isinstance(result, Mapping) else list(range(len(result)))
             raise ScorecheckError(

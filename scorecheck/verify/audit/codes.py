@@ -3,7 +3,10 @@
 import importlib
 import pkgutil
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+
+from scorecheck.verify.results import Finding, Severity
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,7 @@ class Explanation:
     """One line: what to do. Findings show it as their hint."""
 
 
+@cache
 def explanations() -> dict[str, Explanation]:
     """Every code and practice, from the `CODES` table of each `codes_*` module beside this one."""
     table: dict[str, Explanation] = {}
@@ -23,3 +27,8 @@ def explanations() -> dict[str, Explanation]:
         if module.name.startswith("codes_"):
             table |= importlib.import_module(f"{__package__}.{module.name}").CODES
     return dict(sorted(table.items()))
+
+
+def finding(code: str, message: str, severity: Severity = "error", case: str | None = None) -> Finding:
+    """A finding, with its code's line of help."""
+    return Finding(code=code, severity=severity, message=message, case=case, hint=explanations()[code].help)

@@ -1,15 +1,69 @@
 """Infers a function's kind, where its signature and output leave no doubt."""
 
+from dataclasses import replace
+
+import numpy as np
+
 from scorecheck.errors import ScorecheckError
+from scorecheck.verify.audit.behaviour import ordinary
+from scorecheck.verify.audit.binding import BATCH_NAMES, LOSS_ONLY
+from scorecheck.verify.audit.calling import Caller
 from scorecheck.verify.audit.options import KINDS, AuditOptions
+from scorecheck.verify.audit.plans import Plan
+from scorecheck.verify.audit.scenes import episode, scene
 from scorecheck.verify.audit.subject import Subject
+from scorecheck.verify.audit.worlds import PARAMETERS
+
+_TELLTALES = {
+    "make_env": "collector",
+    "vector": "fisher",
+    "noise": "density",
+    **dict.fromkeys(LOSS_ONLY, "loss"),
+}
+# Each kind's own words in a function's name.
+_NAMED = {"advantage": ("adv", "gae"), "returns": ("return", "target", "td_lambda")}
 
 
 def infer_kind(subject: Subject, options: AuditOptions) -> str:
-    names = {options.args.get(name, name) for name in subject.signature().parameters}
-    for kind, telltale in (("collector", "make_env"), ("fisher", "vector"), ("density", "noise")):
+    parameters = subject.signature().parameters.values()
+    names = {
+        options.args.get(p.name, p.name) for p in parameters if p.default is p.empty or p.name in BATCH_NAMES
+    }
+    names -= set(options.constants)
+    for telltale, kind in _TELLTALES.items():
         if telltale in names:
             return kind
-    if "advantages" in names and "grad_log_probs" not in names:
-        return "loss"
-    raise ScorecheckError(f"Say what {subject.name} returns, with --kind and one of: {', '.join(KINDS)}.")
+    choices = _by_output(subject, options)
+    if len(choices) > 1:
+        name = subject.name.rpartition(":")[2].lower()
+        choices = [
+            kind for kind in choices if any(word in name for word in _NAMED.get(kind, (kind,)))
+        ] or choices
+    if len(choices) == 1:
+        return choices[0]
+    raise ScorecheckError(f"Say what {subject.name} returns, with --kind and one of: {', '.join(choices)}.")
+
+
+def _by_output(subject: Subject, options: AuditOptions) -> list[str]:
+    caller = Caller(subject, options)
+    plan = Plan.of(caller.takes, caller.binding.fixed, replace(options, assume=()))
+    batches = ordinary(plan, 1)
+    inputs = batches.inputs(0, caller.takes)
+    caller.settle(inputs)
+    shape, (size, width, _) = caller(inputs).shape, batches.shape
+    if "grad_log_probs" in caller.takes and shape == (PARAMETERS,):
+        return ["gradient"]
+    if shape in ((size,), (size, 1)):
+        return ["advantage"]
+    if shape in ((), (1,)):
+        differentiable = caller.backend.name != "numpy" and bool(caller.takes & {"log_probs", "logits"})
+        if "advantages" in caller.takes:
+            return ["loss"]
+        return ["value", "loss"] if differentiable else ["value"]
+    if shape != (size, width):
+        return list(KINDS)
+    # A critic's target is in the unit of the rewards, and looks at no other row.
+    rewards = np.zeros((size, width))
+    rewards[0, -1] = 1
+    outputs = caller(scene(plan, [episode(width)] * size, rewards).inputs(0, caller.takes))
+    return ["advantage"] if np.abs(outputs[1:]).max() > 1e-3 else ["advantage", "returns"]

@@ -18,8 +18,9 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 from scorecheck.errors import ScorecheckError
+from scorecheck.verify.audit.codes import finding
 from scorecheck.verify.audit.options import DEFAULT_TIMEOUT
-from scorecheck.verify.results import Audit, Comparison, Finding, Progress
+from scorecheck.verify.results import Audit, Comparison, Progress
 
 _PULSE_SECONDS = 0.05
 _START_CHILD = (
@@ -178,7 +179,10 @@ def _stop(child: subprocess.Popen[bytes]) -> None:
 
 
 def _failure(job: Job, code: str, message: str) -> Audit:
-    finding = Finding(code=code, severity="error", message=message)
     return Audit(
-        target=job.target, kind=job.kind or "unknown", verdict="error", passed=False, findings=(finding,)
+        target=job.target,
+        kind=job.kind or "unknown",
+        verdict="error",
+        passed=False,
+        findings=(finding(code, message),),
     )

@@ -24,6 +24,9 @@ PRECONDITIONS = {
     "untied-rewards": "the rows of a group never all have the same reward",
     "positive-lam": "lam is never 0",
     "inputs-copied": "the function may overwrite its arguments",
+    "next-step-autoreset": "a collector's environments reset on the step after an episode ends",
+    "same-step-autoreset": "a collector's environments reset within the step that ends an episode",
+    "no-autoreset": "a collector resets its environments itself",
 }
 
 
@@ -82,6 +85,8 @@ class AuditOptions:
             require_known("precondition", name, PRECONDITIONS)
         if self.gamma is not None and not 0 < self.gamma <= 1:
             raise ScorecheckError(f"gamma must lie in (0, 1], not {self.gamma}.")
+        if not 0 <= self.seed < 2**32:
+            raise ScorecheckError(f"The seed must be from 0 to 2**32 - 1, not {self.seed}.")
         if not self.timeout > 0:
             raise ScorecheckError(f"The timeout must be positive, not {self.timeout}.")
 

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Literal
 
@@ -52,6 +52,24 @@ class Plan:
         group_size = int(fixed["group_size"]) if "group_size" in fixed else None
         assume = frozenset(options.assume)
         return cls(frozenset(takes), assume, gamma, fixed.get("lam"), group_size, off_policy, one_episode)
+
+    def shared_with(self, other: "Plan") -> "Plan":
+        """The plan of what can be put to both functions."""
+        fixed = {}
+        for name in ("gamma", "lam", "group_size"):
+            values = {getattr(plan, name) for plan in (self, other)} - {None}
+            if len(values) > 1:
+                raise ScorecheckError(f"The two functions have different values of {name}.")
+            fixed[name] = next(iter(values), None)
+        plans, assume = (self, other), set(self.assume)
+        if self.packing != other.packing:
+            assume |= {"no-padding", "one-episode-per-row"}
+        assume |= set() if all(plan.cuts for plan in plans) else {"whole-episodes"}
+        assume |= set() if all(plan.truncates for plan in plans) else {"no-truncation"}
+        if any(plan.layout(1).zeroed & {"row-end", "last_value"} and plan.has_critic for plan in plans):
+            assume.add("terminal-values-zeroed")
+        takes, off_policy = self.takes | other.takes, self.off_policy and other.off_policy
+        return replace(self, takes=takes, assume=frozenset(assume), off_policy=off_policy, **fixed)
 
     @property
     def grouped(self) -> bool:
@@ -107,7 +125,8 @@ class Plan:
     ) -> Layout:
         """The layout asked for, less whatever the function cannot be given."""
         spent = not self._bootstraps and "truncated" in self.takes and self._sees_truncation
-        if self.packing == "fixed" and limit:
+        # Only a flag says that a row ended early without terminating.
+        if limit and (self.packing == "fixed" or self.takes.isdisjoint(set(FLAGS) - {"terminated"})):
             limit = width
         zeroed = {
             "padding": "padding-zeroed" in self.assume,
@@ -136,9 +155,11 @@ class Plan:
         members = self.group_size or members
         return members * groups, members if self.grouped else None
 
-    def batches(self, world: World, layout: Layout, members: int = 2, groups: int = 1) -> Batches:
+    def batches(
+        self, world: World, layout: Layout, members: int = 2, groups: int = 1, *, most: int = 700
+    ) -> Batches:
         """Every batch. Raises TooLarge."""
-        return enumerate_batches(unroll(world, layout, most=200), *self.sizes(members, groups))
+        return enumerate_batches(unroll(world, layout, most=200), *self.sizes(members, groups), most=most)
 
     def experiments(self) -> list[Batches]:
         """The designed worlds, the simplest first. Worlds share shapes, so that a scale can be checked."""

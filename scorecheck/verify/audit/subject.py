@@ -1,5 +1,6 @@
 """Finds the function under audit, and what its code says about it."""
 
+import copy
 import difflib
 import functools
 import importlib
@@ -75,6 +76,8 @@ def load(target: str | Function | Subject, name: str | None = None) -> Subject:
         if inspect.isclass(target):
             reload = functools.partial(_instantiate, target)
             function = reload()
+        else:
+            reload = _copier(target)
     else:
         raise ScorecheckError(f"The target must be a function or 'file.py:function', not {target!r}.")
     code = getattr(_innermost(function), "__code__", None)
@@ -86,6 +89,16 @@ def load(target: str | Function | Subject, name: str | None = None) -> Subject:
         line=code.co_firstlineno if code and file else None,
         reload=reload,
     )
+
+
+def _copier(function: Function) -> Callable[[], Function] | None:
+    """Makes copies of an object as it is now. A plain function cannot be copied: its state is elsewhere."""
+    if inspect.isroutine(function) and not inspect.ismethod(function):
+        return None
+    try:
+        return functools.partial(copy.deepcopy, copy.deepcopy(function))
+    except Exception:
+        return None
 
 
 def _shown_path(filename: str) -> str | None:
@@ -101,7 +114,7 @@ def _resolve(target: str, *, fresh: bool) -> Function:
         raise ScorecheckError(
             f"{target!r} is no target. Write path/file.py:function or package.module:function."
         )
-    found: Any = _import(source, fresh=fresh)
+    found: Any = import_source(source, fresh=fresh)
     for attribute in attributes.split("."):
         if inspect.isclass(found) and inspect.isfunction(inspect.getattr_static(found, attribute, None)):
             found = _instantiate(found)
@@ -127,7 +140,7 @@ def _instantiate(cls: type) -> Any:
         ) from None
 
 
-def _import(source: str, *, fresh: bool) -> ModuleType:
+def import_source(source: str, *, fresh: bool) -> ModuleType:
     is_file = source.endswith(".py") or "/" in source or os.sep in source
     if is_file and not Path(source).is_file():
         raise ScorecheckError(f"No such file: {source}")
@@ -156,13 +169,17 @@ def _run_file(path: Path) -> ModuleType:
     _search(root)
     # The suffix keeps a file such as random.py from displacing the module of that name.
     name = ".".join([*package, f"{path.stem.replace('.', '_')}_under_audit"])
-    loader = SourceFileLoader(name, str(path))
-    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+    spec = importlib.util.spec_from_file_location(name, path, loader=SourceFileLoader(name, str(path)))
     assert spec is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     # Not `exec_module`: its cache misses an edit of equal length made within the same second.
-    exec(loader.source_to_code(path.read_bytes(), str(path)), module.__dict__)
+    exec(_compiled(path.read_bytes(), str(path)), module.__dict__)
     return module
+
+
+@functools.lru_cache(maxsize=4)
+def _compiled(source: bytes, filename: str) -> CodeType:
+    return compile(source, filename, "exec", dont_inherit=True)
 
 
 def _entry_point(function: Function) -> Function:

@@ -100,10 +100,11 @@ class Trial:
         spread = gaps.reshape(-1, repeats, gaps.shape[1]).var(axis=1, ddof=1)
         return probability @ gaps, np.sqrt(repeats * probability[::repeats] ** 2 @ spread)
 
-    def misfit(self, noise: float, scale: float) -> float:
-        """The gap, in units of what round-off and sampling allow."""
+    def misfit(self, noise: float, scale: float, leeway: float = 0.0) -> float:
+        """The gap, in units of what round-off, sampling and any leeway allow."""
         gap, error = self.gap(scale)
-        return float((np.abs(gap) / (self.round_off(noise, scale) + REFUSAL_ERRORS * error + 1e-300)).max())
+        allowed = self.round_off(noise, scale) + REFUSAL_ERRORS * error + leeway
+        return float((np.abs(gap) / (allowed + 1e-300)).max())
 
 
 def input_size(batches: Batches) -> Array:

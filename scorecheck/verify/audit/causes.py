@@ -1,0 +1,107 @@
+"""Causes of bias that no single row shows, and what a biased function does instead."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from scorecheck.verify.audit.behaviour import ordinary
+from scorecheck.verify.audit.calling import CallFailed
+from scorecheck.verify.audit.codes import finding
+from scorecheck.verify.audit.estimator import Estimator
+from scorecheck.verify.audit.rows import TooLarge
+from scorecheck.verify.audit.scenes import episode, scene, show
+from scorecheck.verify.audit.trials import Trial
+from scorecheck.verify.results import Finding
+
+
+def own_discount(estimator: Estimator) -> float | None:
+    """The discount that a function seems to have built in, from what a step's delay costs a reward."""
+    plan = estimator.plan
+    size = max(plan.group_size or 3, 4 if plan.group_size == 2 else 3)
+    rewards, values = np.zeros((2, 3, size, 4))
+    if estimator.kind == "value":
+        rewards[0, :, 0] = rewards[1, :, 1] = 1
+    else:
+        # With the critic raised to match, λ drops out.
+        rewards[:, 0, 0] = rewards[:, 1, 1] = values[:, 1, 1] = 1
+    batches = scene(plan, [episode(4)] * size, rewards, values, group_size=plan.group_size)
+    with contextlib.suppress(CallFailed):
+        outputs = estimator.per_step(batches)
+        now, later, never = outputs[:, 0] if estimator.kind == "value" else outputs[0, [0, 1, -1], 0]
+        gamma = round(float((later - never) / (now - never)), 6)
+        return gamma if 0 < gamma < 1 else None
+    return None
+
+
+def importance_weights(estimator: Estimator, failures: Sequence[Trial], noise: float) -> Finding | None:
+    """For a function that is right on-policy, what it does with a step whose ratio is 2."""
+    plan = estimator.plan
+    if not plan.off_policy or estimator.variant(failures[0].batches, off_policy=False).misfit(noise, 1.0) > 1:
+        return None
+    size, _ = plan.sizes(2)
+    rewards = np.zeros((size, 4))
+    rewards[0, -1] = 1
+    plain = scene(plan, [episode(4)] * size, rewards)
+    # The last step's advantage must answer for how likely every earlier action was.
+    step = 0 if estimator.kind == "returns" else -1
+    factors = []
+    for column in (1, 3):
+        old = plain.rows.table["old_log_probs"].copy()
+        old[0, column] -= np.log(2)
+        outputs = [estimator.per_step(batches)[0] for batches in (plain.changed(old_log_probs=old), plain)]
+        weighted, unweighted = (each[0, step] if each.ndim == 2 else each[0] for each in outputs)
+        factors.append(weighted / unweighted)
+    case = f"A ratio of 2 at an earlier step multiplies its output by {show(factors[0], 4)}; it should be 2."
+    if abs(factors[1] - 4) < 1e-3:
+        return finding("importance-weight-twice", "It applies each importance weight twice.", case=case)
+    message = "It is right on-policy, but does not correct exactly for the sampling policy."
+    return finding("wrong-importance-weight", message, case=case if abs(factors[0] - 2) > 1e-3 else None)
+
+
+def batch_statistics(estimator: Estimator, noise: float) -> Finding | None:
+    """Whether what a row contributes depends on the other rows."""
+    batches = ordinary(estimator.plan, 6)
+    first, second = batches.index[:, :1], batches.index[:, 1:2]
+    rest = batches.index.shape[1] - 1
+    mixes = [np.hstack([a, b.repeat(rest, axis=1)]) for a in (first, second) for b in (first, second)]
+    aa, ab, ba, bb = (estimator.outputs(replace(batches, index=index)) for index in mixes)
+    interaction = aa[:, 0] - ab[:, 0] if aa.ndim == 3 else aa + bb - ab - ba
+    if np.abs(interaction).max() <= max(1e-9, 100 * noise) * np.abs(ab).max():
+        return None
+    message = "It weighs or shifts each row by a statistic of the batch that includes that row's own sample."
+    return finding("same-batch-statistics", message)
+
+
+def downhill(estimator: Estimator, failures: Sequence[Trial], noise: float) -> dict[str, Any] | None:
+    """A world in which following the function's mean lowers the objective.
+
+    Where the mean and the truth are not parallel, some direction has a positive slope along one and a
+    negative slope along the other. A policy with that direction as its only parameter is tried.
+    """
+    askew = [trial for trial in failures if trial.angle > 0.01 and trial.batches.repeats == 1]
+    if estimator.kind not in ("gradient", "advantage") or not askew:
+        return None
+    widest = max(askew, key=lambda trial: round(trial.angle, 3) * bool(trial.mean.any()))
+    if not (widest.mean.any() and widest.truth.any()):
+        return None
+    direction = widest.truth / np.linalg.norm(widest.truth) - widest.mean / np.linalg.norm(widest.mean)
+    world, (size, _, members) = widest.batches.rows.world, widest.batches.shape
+    features = world.features @ (direction / np.linalg.norm(direction))
+    with contextlib.suppress(CallFailed, TooLarge):
+        narrowed = replace(world, features=features[..., None])
+        trial = estimator.trial(
+            estimator.plan.batches(narrowed, widest.batches.layout, members, size // members)
+        )
+        (mean,), (truth,) = trial.mean, trial.truth
+        if mean * truth < 0 and min(abs(mean), abs(truth)) > trial.round_off(noise, 1.0):
+            return {
+                "world": trial.batches.describe(),
+                "logits": world.logits.tolist(),
+                "features": features.tolist(),
+                "mean": float(mean),
+                "truth": float(truth),
+            }
+    return None

@@ -1,0 +1,146 @@
+"""A function of kind gradient, advantage, returns or value, as something to run on stacks of batches."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from scorecheck.verify.audit import trials
+from scorecheck.verify.audit.backends import Array
+from scorecheck.verify.audit.batches import Batches
+from scorecheck.verify.audit.behaviour import ordinary
+from scorecheck.verify.audit.calling import Caller, CallFailed, Types
+from scorecheck.verify.audit.definitions import by_group
+from scorecheck.verify.audit.options import AuditOptions
+from scorecheck.verify.audit.plans import Plan
+from scorecheck.verify.audit.scenes import show_inputs
+from scorecheck.verify.audit.subject import Subject
+from scorecheck.verify.audit.trials import Trial
+
+KINDS = ("gradient", "advantage", "returns", "value")
+
+
+class Estimator:
+    """Calls a function batch by batch, checks what it returns, and makes trials of that."""
+
+    def __init__(self, subject: Subject, options: AuditOptions) -> None:
+        self.options, self.kind = options, options.kind or "advantage"
+        self.caller = Caller(subject, options)
+        takes = self.caller.takes
+        weighted = self.kind in ("gradient", "value") and bool(takes & {"old_log_probs", "old_logits"})
+        self.plan = Plan.of(
+            takes,
+            self.caller.binding.fixed,
+            options,
+            off_policy=options.off_policy or weighted,
+            one_episode=self.kind == "value",
+        )
+        self.history: list[Mapping[str, Any]] | None = None
+        """For a function with a memory: each call is made on a fresh copy that has seen just these."""
+        self.by_weights = False
+        """Read a gradient's weight on each step, which says more than their sum."""
+        self.caller.settle(ordinary(self.plan, 1).inputs(0, takes))
+
+    def _call(self, inputs: Mapping[str, Any], types: Types | None) -> Array:
+        if self.history is not None:
+            self.caller.reload()
+            for earlier in self.history:
+                self.caller(earlier)
+        return self.caller(inputs, types)
+
+    def outputs(self, batches: Batches, types: Types | None = None) -> Array:
+        """[n, B, T] with 0 in padding, or [n, K]. They may not be finite."""
+        return self._run(batches, batches.stack(self.caller.takes), types)
+
+    def _run(self, batches: Batches, stack: Mapping[str, Any], types: Types | None) -> Array:
+        size, width, _ = batches.shape
+        parameters = stack["grad_log_probs"] if "grad_log_probs" in stack else batches["grad_log_probs"]
+        shapes = {
+            "advantage": [(size, width), (size,), (size, 1)],
+            "returns": [(size, width)],
+            "gradient": [parameters.shape[-1:]],
+            "value": [(1,), ()],
+        }[self.kind]
+        outputs = np.zeros((len(batches), *shapes[0]))
+        arrays = {name: value for name, value in stack.items() if isinstance(value, np.ndarray)}
+        for which in range(len(batches)):
+            inputs = {**stack, **{name: value[which] for name, value in arrays.items()}}
+            try:
+                output = self._call(inputs, types)
+                if output.shape not in shapes:
+                    raise self._wrong_shape(output.shape, shapes, size)
+            except CallFailed as failure:
+                failure.case = failure.case or f"Its input: {show_inputs(inputs)}."
+                raise
+            outputs[which] = output[:, None] if output.ndim == 1 and outputs.ndim == 3 else output
+        return np.where(batches["mask"] > 0, outputs, 0.0) if outputs.ndim == 3 else outputs
+
+    def _wrong_shape(self, shape: tuple[int, ...], wanted: list[tuple[int, ...]], size: int) -> CallFailed:
+        choices = " or ".join(map(str, dict.fromkeys([()] if self.kind == "value" else wanted[:2])))
+        message = f"It returned shape {shape}, where kind {self.kind} needs {choices}."
+        if self.options.time_major:
+            message += " These are batch-major, as after undoing --time-major."
+        outer = size > 1 and shape[:2] == (size, size)
+        return CallFailed("silent-broadcast" if outer else "wrong-shape", message)
+
+    def per_step(self, batches: Batches) -> Array:
+        """[n, B, T]. For a gradient, the weight of each step's score, in the units of an advantage."""
+        if self.kind != "gradient":
+            return self.outputs(batches)
+        size, width, _ = batches.shape
+        units = np.eye(size * width).reshape(size, width, -1) * batches["mask"][..., None]
+        stack = batches.stack(self.caller.takes) | {"grad_log_probs": units}
+        weights = self._run(batches, stack, None).reshape(-1, size, width) * size
+        discounts = batches["discounts"]
+        return np.asarray(np.divide(weights, discounts, out=np.zeros_like(weights), where=discounts > 0))
+
+    def is_linear_in_scores(self, noise: float) -> bool:
+        if "grad_log_probs" not in self.caller.takes:
+            return False
+        batches = ordinary(self.plan, 5)
+        try:
+            weighted = trials.advantage_trial(batches, self.per_step(batches)).estimates
+        except CallFailed:
+            return False
+        direct = self.outputs(batches)
+        return bool(np.abs(weighted - direct).max() <= 100 * noise * np.abs(direct).max())
+
+    def trial(self, batches: Batches) -> Trial:
+        """Raises CallFailed if an output is not finite."""
+        run = self.per_step if self.by_weights else self.outputs
+        tied = (np.ptp(by_group(batches, batches["total_rewards"]), axis=2) == 0).any(axis=1)
+        if "untied-rewards" in self.plan.assume and tied.any() and not tied.all():
+            # The caller leaves such batches out, so they move nothing.
+            called = run(batches.only(~tied))
+            outputs = np.zeros((len(batches), *called.shape[1:]))
+            outputs[~tied] = called
+        else:
+            outputs = run(batches)
+        broken = ~np.isfinite(outputs).reshape(len(batches), -1).all(axis=1)
+        if broken.any():
+            case = f"Its input: {show_inputs(batches.inputs(int(broken.argmax()), self.caller.takes))}."
+            if tied[broken].all():
+                raise CallFailed("zero-std", "It returns NaN or infinity when rewards are tied.", case)
+            raise CallFailed("not-finite", "It returns NaN or infinity on ordinary input.", case)
+        return self.as_trial(batches, outputs)
+
+    def as_trial(self, batches: Batches, outputs: Array) -> Trial:
+        make = {
+            "advantage": trials.advantage_trial,
+            "returns": trials.returns_trial,
+            "gradient": trials.advantage_trial if self.by_weights else trials.gradient_trial,
+            "value": trials.value_trial,
+        }[self.kind]
+        trial: Trial = make(batches, outputs)
+        if self.options.objective is None:
+            return trial
+        from scorecheck.verify.audit.loss.objective import with_objective
+
+        return with_objective(trial, self.options.objective)
+
+    def variant(self, batches: Batches, **layout: Any) -> Trial:
+        """The trial of the same world and shape, in a changed layout."""
+        size, _, members = batches.shape
+        changed = replace(batches.layout, **layout)
+        return self.trial(self.plan.batches(batches.rows.world, changed, members, size // members))

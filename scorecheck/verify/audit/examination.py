@@ -1,0 +1,320 @@
+"""The audit of a gradient, an advantage, a critic's targets or a value, from first call to report."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from scorecheck.errors import ScorecheckError
+from scorecheck.verify.audit import behaviour, causes, sampling, worlds
+from scorecheck.verify.audit.backends import Array
+from scorecheck.verify.audit.batches import Batches
+from scorecheck.verify.audit.calling import CallFailed, Undecided
+from scorecheck.verify.audit.codes import finding
+from scorecheck.verify.audit.conformance import departure, required_definition
+from scorecheck.verify.audit.diagnosis import diagnose
+from scorecheck.verify.audit.estimator import Estimator
+from scorecheck.verify.audit.options import AuditOptions
+from scorecheck.verify.audit.probes import Prober
+from scorecheck.verify.audit.rows import TooLarge
+from scorecheck.verify.audit.sensitivity import Bench
+from scorecheck.verify.audit.subject import Subject
+from scorecheck.verify.audit.trials import Trial
+from scorecheck.verify.audit.user_worlds import load_world
+from scorecheck.verify.audit.verdicts import Conclusion, conclude, require_practices, with_findings
+from scorecheck.verify.results import Audit, Finding, Progress
+
+
+def audit_estimator(subject: Subject, options: AuditOptions, progress: Progress) -> Audit:
+    require_practices(options)
+    if options.objective is not None and options.kind not in ("gradient", "advantage"):
+        raise ScorecheckError(f"--objective does not apply to kind {options.kind}.")
+    examination = Examination(subject, options, progress)
+    try:
+        audit = examination.audit()
+    except CallFailed as failure:
+        if failure.code not in ("not-finite", "zero-std"):
+            raise
+        failed = Audit(target=subject.name, kind=examination.estimator.kind, verdict="error", passed=False)
+        first = finding(failure.code, str(failure), case=failure.case)
+        audit = with_findings(failed, [first, *examination.probe()], options)
+    return replace(audit, backend=examination.estimator.caller.backend.name)
+
+
+class Examination:
+    def __init__(self, subject: Subject, options: AuditOptions, progress: Progress) -> None:
+        self.subject, self.options, self.progress = subject, options, progress
+        self.user_world = None if options.world is None else load_world(options.world)
+        self.estimator = estimator = Estimator(subject, options)
+        self.plan = estimator.plan
+        self.definition = required_definition(options, self.plan)
+        self.temperament = self._temperament()
+        self.random = self.temperament == "random"
+        self.roughness = 1e-7 if self.random else behaviour.roughness(estimator.outputs, self.plan)
+        self.noise = behaviour.noise_for(self.roughness)
+        if self.plan.gamma is not None and estimator.caller.backend.name != "numpy":
+            # A discount that cannot be moved cannot be seen to be rounded.
+            self.noise = max(self.noise, abs(float(np.float32(self.plan.gamma)) - self.plan.gamma) * 64)
+        self.experiments = self.plan.experiments()
+        self.sources: list[sampling.Source] = []
+        self.untested: list[str] = []
+
+    def _temperament(self) -> behaviour.Temperament:
+        estimator, batches = self.estimator, behaviour.ordinary(self.plan, 5)
+        found = behaviour.temperament(estimator.outputs, batches, estimator.caller)
+        if found == "stateful":
+            estimator.history = []
+            if not self.subject.reload or behaviour.temperament(estimator.outputs, batches) == "stateful":
+                raise Undecided(
+                    "keeps-state", "Its outputs depend on earlier calls, and reloading does not clear that."
+                )
+            if behaviour.temperament(estimator.outputs, batches) == "random":
+                return "random"
+        return found
+
+    def audit(self) -> Audit:
+        conclusion, trials = self.conclude()
+        audit, account = conclusion.audit, conclusion.explanation
+        unexplained = bool(conclusion.judgement.failures) and account is None
+        findings = []
+        if unexplained:
+            self._rule_out_excuses(conclusion)
+            audit = self._with_cause(conclusion, trials)
+        elif self.definition is not None:
+            run = partial(departure, self.estimator.trial, *self.definition, self.plan, self.experiments)
+            if departed := run(account, self.noise, random=self.random):
+                findings.append(self._diagnose() or departed)
+        if self.temperament == "stateful" and audit.verdict == "scaled" and (audit.scale or 1) < 1:
+            findings += self._absorbs_sample(audit)
+        self.progress("probing single batches", 0, 0)
+        audit = with_findings(audit, [*findings, *self.probe()], self.options)
+        return self._with_asides(
+            replace(audit, untested=(*audit.untested, *self.untested)), conclusion, trials
+        )
+
+    def probe(self) -> list[Finding]:
+        estimator = self.estimator
+        return Prober(estimator.outputs, estimator.caller, self.plan, self.noise, not self.random).findings()
+
+    def _conclude(self, trials: Sequence[Trial]) -> Conclusion:
+        retry = None if self.random else self._retry
+        return conclude(self.subject.name, trials, self.options, self.noise, self.plan, retry)
+
+    def _retry(self, batches: Batches) -> Trial:
+        try:
+            return self.estimator.trial(batches)
+        except CallFailed:
+            # A batch of unusual size that it refuses explains nothing, and is no fault.
+            return self.estimator.as_trial(batches, np.zeros_like(batches["mask"]))
+
+    def _add_user_world(self) -> None:
+        if self.user_world is None:
+            return
+        world, horizon, _ = self.user_world
+        layout = self.user_world.layout(self.plan)
+        # A second world of the same shape, since one alone cannot show that a scale is constant.
+        for each in (world, worlds.corridor(horizon) if horizon >= 4 else worlds.stopping()):
+            try:
+                self.experiments.append(self.plan.batches(each, layout, most=5000))
+            except TooLarge:
+                source = sampling.rollouts(
+                    each, layout, self.plan.sizes(2), self._controlled, self.options.seed
+                )
+                self.sources.append(source)
+
+    def _controlled(self, batches: Batches) -> Trial:
+        return replace(
+            self.estimator.trial(batches), controls=sampling.controls(batches, self.estimator.kind)
+        )
+
+    def exact_trials(self) -> list[Trial]:
+        trials = []
+        for done, batches in enumerate(self.experiments):
+            self.progress(f"enumerating worlds for {self.subject.name}", done, len(self.experiments))
+            trial = self.estimator.trial(batches)
+            if trial.ignores_order(self.noise):
+                trials.append(trial)
+            elif not self.untested:
+                self.untested.append(
+                    "the largest batches, since its estimate depends on the order of the rows"
+                )
+        if self.temperament == "stateful":
+            self.estimator.history = [self.experiments[0].inputs(1, self.plan.takes)]
+            trials.append(self.estimator.trial(self.experiments[0]))
+            self.estimator.history = []
+        if not trials:
+            raise Undecided("over-budget", "No world is small enough to enumerate at this group size.")
+        return trials
+
+    def _repeats_itself(self, trials: Sequence[Trial]) -> bool:
+        """Whether a second pass over some batches agrees with the first. Rare randomness or late state would not."""
+        for trial in trials[: len(trials) - (self.temperament == "stateful")]:
+            which = np.arange(len(trial.batches))[:: 1 + len(trial.batches) // 16]
+            again = self.estimator.trial(trial.batches.only(which)).estimates
+            if "untied-rewards" not in self.plan.assume and (
+                np.abs(again - trial.estimates[which]).max() > trial.round_off(self.noise, 1.0)
+            ):
+                return False
+        return True
+
+    def conclude(self) -> tuple[Conclusion, list[Trial]]:
+        estimator = self.estimator
+        estimator.by_weights = estimator.kind == "gradient" and self._weights_would_help()
+        self._add_user_world()
+        exact = [] if self.random else self.exact_trials()
+        if not self._repeats_itself(exact):
+            raise Undecided("keeps-state", "It gave other outputs when some batches were put to it again.")
+        if self.random:
+            few = [b for b in self.experiments if b.arrangements == 1 and sampling.is_worth_repeating(b)]
+            self.sources += [sampling.repeated(batches, estimator.trial) for batches in few]
+        else:
+            conclusion = self._conclude(exact)
+            if conclusion.explanation or not conclusion.judgement.failures:
+                conclusion = self._search_worlds(conclusion, exact)
+            if not self.sources or (conclusion.judgement.failures and not conclusion.explanation):
+                return conclusion, exact
+        self.progress("sampling", 0, 0)
+        conclusion, sampled = sampling.sequential_test(
+            self.sources, lambda t: self._conclude(exact + t), self.noise
+        )
+        return conclusion, exact + sampled
+
+    def _weights_would_help(self) -> bool:
+        """Weights can be matched with practices, so a gradient that looks biased is read through them."""
+        if self.random or not self.estimator.is_linear_in_scores(self.noise):
+            return False
+        first = self._conclude([self.estimator.trial(batches) for batches in self.experiments[:2]])
+        return first.audit.verdict == "biased"
+
+    def _search_worlds(self, conclusion: Conclusion, trials: list[Trial]) -> Conclusion:
+        """Add to `trials` a world that Hypothesis finds against the conclusion. Other back ends are too slow."""
+        account = conclusion.explanation
+        scale = (account or conclusion).judgement.scales.get(
+            (self.plan.sizes(2)[0], 4, self.plan.sizes(2)[0])
+        )
+        if self.estimator.caller.backend.name != "numpy" or self.temperament != "pure" or scale is None:
+            return conclusion
+        from scorecheck.verify.audit.found_worlds import find_world
+
+        def fails(batches: Batches) -> bool:
+            try:
+                trial = self.estimator.trial(batches)
+            except CallFailed:
+                return True
+            undone = account.undo(trial) if account else trial
+            return trial.ignores_order(self.noise) and (
+                undone is None or undone.misfit(self.noise, scale) > 2
+            )
+
+        self.progress("searching for worlds", 0, 0)
+        found, tried = find_world(self.plan, fails, self.options.seed)
+        if found is not None:
+            trials.append(self.estimator.trial(found))
+            conclusion = self._conclude(trials)
+        details = conclusion.audit.details | {"generated_worlds": tried}
+        return replace(conclusion, audit=replace(conclusion.audit, details=details))
+
+    def _rule_out_excuses(self, conclusion: Conclusion) -> None:
+        """Raise Undecided if the bias may lie in how the function was audited."""
+        failures = conclusion.judgement.failures
+        if 1e-5 < self.roughness < 1e-2 and all(t.misfit(4 * self.roughness, 1.0) <= 1 for t in failures):
+            raise Undecided(
+                "coarse-round-off",
+                f"Its outputs are rounded to about {self.roughness:.0e}, which could hide a bias.",
+            )
+        if self.random and sampling.looks_whitened(failures):
+            raise Undecided(
+                "over-budget", "It is random and whitens its outputs, which cannot be undone by sampling."
+            )
+        unsaid = "gamma" not in self.plan.takes and "gamma" not in self.estimator.caller.binding.fixed
+        gamma = (
+            causes.own_discount(self.estimator)
+            if unsaid and not (self.options.gamma or self.random)
+            else None
+        )
+        if gamma is not None:
+            other = Examination(self.subject, replace(self.options, gamma=gamma, world=None), self.progress)
+            again, _ = other.conclude()
+            if again.explanation or not again.judgement.failures:
+                raise Undecided(
+                    "unknown-discount",
+                    f"It fits a discount of {gamma:g}. If that is meant, pass --gamma {gamma:g}.",
+                )
+
+    def _diagnose(self) -> Finding | None:
+        estimator = self.estimator
+        if estimator.kind == "value" or self.random:
+            return None
+        if estimator.kind == "gradient" and not estimator.is_linear_in_scores(self.noise):
+            return None
+        definition = self.definition[1] if self.definition else None
+        return diagnose(Bench(estimator.per_step, self.plan, estimator.kind, definition, self.noise))
+
+    def _with_cause(self, conclusion: Conclusion, trials: Sequence[Trial]) -> Audit:
+        audit, estimator = conclusion.audit, self.estimator
+        (generic,) = audit.findings
+        self.progress("looking for the cause", 0, 0)
+        cause = self._other_objective(trials) or self._diagnose()
+        if cause is None and not self.random:
+            with contextlib.suppress(CallFailed, TooLarge):
+                cause = causes.importance_weights(estimator, conclusion.judgement.failures, self.noise)
+                cause = cause or causes.batch_statistics(estimator, self.noise)
+        return replace(
+            audit, findings=(replace(cause, case=cause.case or generic.case) if cause else generic,)
+        )
+
+    def _other_objective(self, trials: Sequence[Trial]) -> Finding | None:
+        if self.estimator.kind in ("gradient", "advantage") and self.plan.takes & {
+            "log_probs",
+            "logits",
+            "old_log_probs",
+        }:
+            from scorecheck.verify.audit.loss.objective import fit_objective
+
+            if objective := fit_objective(trials, self.noise):
+                return finding("other-objective", f'It ascends "{objective}".')
+        return None
+
+    def _absorbs_sample(self, audit: Audit) -> list[Finding]:
+        if audit.details["scale_formula"] in ("1/T", "1/B", "1/(BT)") or "scaled" in self.options.expect:
+            return []
+        message = "Its running baseline takes in each batch before it is subtracted from that batch."
+        case = f"Its mean is {audit.scale:.6g} times the truth."
+        return [finding("own-sample-in-baseline", message, "note" if audit.passed else "error", case)]
+
+    def _with_asides(self, audit: Audit, conclusion: Conclusion, trials: Sequence[Trial]) -> Audit:
+        """What is worth knowing, and is no fault."""
+        sentences, details = [audit.summary], dict[str, Any](audit.details)
+        if self.temperament == "stateful":
+            sentences.append("It keeps state, so it was reloaded before each call.")
+        if self.random:
+            return audit
+        if slope := causes.downhill(self.estimator, conclusion.judgement.failures, self.noise):
+            details["downhill"] = slope
+            sentences.append(
+                f"It goes downhill in {slope['world']} under a policy with one parameter: "
+                f"its mean is {slope['mean']:.3g} and the gradient is {slope['truth']:.3g}."
+            )
+        asides: list[tuple[bool, str, str, dict[str, Any]]] = [
+            (self.plan.has_critic, "wrong_critic_bias", "With a wrong critic", {"critic_error": 0.5}),
+            (
+                "old_log_probs" in self.plan.takes and not self.plan.off_policy,
+                "off_policy_bias",
+                "Off-policy",
+                {"off_policy": True},
+            ),
+        ]
+        for applies, key, when, layout in asides:
+            if applies and not conclusion.judgement.failures:
+                with contextlib.suppress(CallFailed, TooLarge):
+                    trial = self.estimator.variant(trials[min(1, len(trials) - 1)].batches, **layout)
+                    truth: Array = conclusion.judgement.scales[trial.batches.shape] * trial.truth
+                    details[key] = float(np.linalg.norm(trial.mean - truth) / np.linalg.norm(truth))
+                    if details[key] > 1e-4:
+                        sentences.append(
+                            f"{when} its bias is {details[key]:.1%} in one world, which is no fault."
+                        )
+        return replace(audit, summary=" ".join(sentences), details=details)

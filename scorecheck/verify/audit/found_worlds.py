@@ -1,0 +1,96 @@
+"""Has Hypothesis look for a world that the designed ones missed, and shrink it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from random import Random
+
+import numpy as np
+from hypothesis import HealthCheck, Phase, Verbosity, find, settings
+from hypothesis import strategies as st
+from hypothesis.errors import NoSuchExample, Unsatisfiable
+
+from scorecheck.verify.audit.batches import Batches, enumerate_batches
+from scorecheck.verify.audit.plans import Plan
+from scorecheck.verify.audit.rows import TooLarge, unroll
+from scorecheck.verify.audit.worlds import World
+
+WORLDS = 10
+_MOST_SHRINKS = 30
+_STATES = 3
+_REWARDS = (0.0, 1.0, -1.0, 2.0, 0.5, 0.0, 1.0, 3.0, -0.25, 10.0, -5.0, 0.0, 0.125, -50.0, 100.0, 1.0)
+
+
+def _one_of(draw: st.DrawFn, choices: tuple[float, ...]) -> float:
+    # Only booleans are drawn. For numbers, Hypothesis borrows constants from whatever modules are loaded
+    # and caches them in the working directory: the same audit would not always try the same worlds.
+    bits = (len(choices) - 1).bit_length()
+    return choices[sum(draw(st.booleans()) << bit for bit in range(bits)) % len(choices)]
+
+
+@st.composite
+def _experiments(draw: st.DrawFn, plan: Plan) -> Batches | None:
+    def outcome() -> tuple[float, int | None, float]:
+        following = int(_one_of(draw, tuple(range(_STATES + 1))))
+        return 1.0, following - 1 if following else None, _one_of(draw, _REWARDS)
+
+    table = [[[outcome()] for _ in range(2 if state < 2 else 1)] for state in range(_STATES)]
+    logits = np.array([[0.0, _one_of(draw, (0.0, 1.0, -2.5, 4.0))] for _ in range(_STATES)])
+    moves = "; ".join(
+        f"state {state} "
+        + " or ".join(
+            f"pays {paid:g} and {'ends' if to is None else f'goes to {to}'}" for ((_, to, paid),) in actions
+        )
+        for state, actions in enumerate(table)
+    )
+    world = replace(World.of("found", table, logits=logits), name=f"a world where {moves}")
+    layout = plan.layout(
+        4,
+        gamma=_one_of(draw, (1.0, 0.5, 0.999, 0.1)),
+        lam=_one_of(draw, (1.0, 0.5, 0.95, 0.05)),
+        beyond=int(_one_of(draw, (0, 2))),
+        limit=int(_one_of(draw, (0, 1, 2, 3))) or None,
+    )
+    try:
+        return enumerate_batches(unroll(world, layout), *plan.sizes(2), most=256)
+    except TooLarge:
+        return None
+
+
+def find_world(plan: Plan, fails: Callable[[Batches], bool], seed: int) -> tuple[Batches | None, int]:
+    """A small experiment that fails, if one is found, and how many were tried."""
+    failed: list[Batches] = []
+    tried = 0
+
+    def condition(batches: Batches | None) -> bool:
+        nonlocal tried
+        if batches is None or (failed and tried > WORLDS + _MOST_SHRINKS):
+            return False
+        tried += 1
+        if fails(batches):
+            failed.append(batches)
+            return True
+        return False
+
+    quiet = settings(
+        max_examples=WORLDS,
+        database=None,
+        deadline=None,
+        derandomize=False,
+        backend="hypothesis",
+        phases=(Phase.generate, Phase.shrink),
+        verbosity=Verbosity.quiet,
+        suppress_health_check=list(HealthCheck),
+    )
+    verdicts: dict[object, bool] = {}
+
+    def remembered(batches: Batches | None) -> bool:
+        # Hypothesis replays its last failure, and the answer must not change once the budget is spent.
+        key = batches and (batches.rows.world.name, batches.rows.world.logits.tobytes(), batches.layout)
+        if key not in verdicts:
+            verdicts[key] = condition(batches)
+        return verdicts[key]
+
+    try:
+        return find(_experiments(plan), remembered, settings=quiet, random=Random(seed)), tried
+    except (NoSuchExample, Unsatisfiable):
+        return None, tried

@@ -1,0 +1,250 @@
+"""Explains a bias as named practices: it undoes them, and demands that what is left be unbiased."""
+
+import itertools
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+import numpy as np
+
+from scorecheck.verify.audit import definitions
+from scorecheck.verify.audit.backends import Array
+from scorecheck.verify.audit.batches import Batches
+from scorecheck.verify.audit.definitions import Definition, by_group
+from scorecheck.verify.audit.trials import Judgement, Trial, fitted_scales, judge
+from scorecheck.verify.audit.whitening import LARGEST_EPSILON, Retry, Whitening, census
+
+
+@dataclass(frozen=True)
+class Divisor:
+    """A practice that divides outputs by (size^power + ε)^(1/power), where the inputs give the size."""
+
+    size: Definition
+    """Broadcasts to [n, B, T]."""
+    power: int = 1
+    largest_epsilon: float = 1e-4
+
+    def __call__(self, batches: Batches, epsilon: float = 0.0) -> Array:
+        divisor: Array = (self.size(batches) ** self.power + epsilon) ** (1 / self.power)
+        return divisor
+
+
+def _group_std(batches: Batches, ddof: int) -> Array:
+    spread: Array = by_group(batches, batches["total_rewards"]).std(axis=2, ddof=ddof, keepdims=True)
+    return spread if spread.shape[1] == 1 else spread.repeat(batches.group_size, axis=1)
+
+
+def _batch_std(batches: Batches, ddof: int) -> Array:
+    spread: Array = batches["total_rewards"].std(axis=1, ddof=ddof)[:, None, None]
+    return spread
+
+
+def _stds(spread: Callable[[Batches, int], Array]) -> list[Divisor]:
+    return [
+        Divisor(partial(lambda batches, ddof: spread(batches, ddof), ddof=ddof), power, LARGEST_EPSILON)
+        for power in (1, 2)
+        for ddof in (0, 1)
+    ]
+
+
+# In the order in which they are offered an epsilon. Each has its variants.
+_DIVISORS: dict[str, list[Divisor]] = {
+    "group-std": _stds(_group_std),
+    "batch-std": _stds(_batch_std),
+    "self-normalised": [Divisor(lambda batches: batches["ratio"].mean(axis=1)[:, None, None])],
+    "sequence-mean": [Divisor(lambda batches: batches["mask"].sum(axis=2, keepdims=True))],
+    "token-mean": [Divisor(lambda batches: batches["mask"].sum(axis=2, keepdims=True).mean(axis=1)[:, None])],
+    "dropped-discount": [Divisor(lambda batches: batches["discounts"], largest_epsilon=0.0)],
+}
+_WHITENINGS: dict[str, list[Whitening]] = {
+    "whitened": [Whitening("steps"), Whitening("rows")],
+    "batch-centred": [Whitening("steps", scales=False)],
+    "batch-scaled": [Whitening("steps", centres=False), Whitening("rows", centres=False)],
+    "whitened-with-padding": [Whitening("cells")],
+}
+_DROPS = "drops-truncated-step"
+_STDS = ("group-std", "batch-std")
+
+PRACTICES = ("whitened", *_DIVISORS, _DROPS, *list(_WHITENINGS)[1:])
+CUSTOMARY = ("whitened", "token-mean")
+# After these, the outputs have no natural unit, so any constant factor is part of the practice.
+UNITLESS = (*_STDS, "whitened", "batch-scaled", "whitened-with-padding")
+
+_BASES: tuple[Definition, ...] = (
+    *definitions.ADVANTAGES.values(),
+    lambda batches: batches["advantages"] * batches["mask"],
+    lambda batches: definitions.less_group_mean(batches, definitions.reward_to_go(batches)),
+)
+_BASES_THAT_DROP = definitions.dropping_truncated_steps(definitions.gae)
+Undo = Callable[[Trial], Trial | None]
+
+
+@dataclass(frozen=True)
+class Account:
+    """Practices that, applied to an estimator with this judgement, give the function's outputs."""
+
+    practices: tuple[str, ...]
+    judgement: Judgement
+    undo: Undo
+    """Takes the practices off another trial, or gives None if they are not there."""
+    divide_out: Callable[[Trial], Trial]
+    """Takes off all but the whitening."""
+    whitening: Whitening | None = None
+
+
+def _multiplied(trial: Trial, factor: Array | float) -> Trial:
+    if trial.design is None and isinstance(factor, np.ndarray):
+        factor = factor[:, 0, :1]
+    return replace(trial, outputs=trial.outputs * factor)
+
+
+def _undone(trial: Trial, divisors: Sequence[Divisor], epsilon: float, *, drops: bool) -> Trial:
+    for index, divisor in enumerate(divisors):
+        trial = _multiplied(trial, divisor(trial.batches, 0.0 if index else epsilon))
+    if drops:
+        trial = replace(trial, oracle=trial.oracle * ~definitions.dropped_steps(trial.batches)[..., None])
+    return trial
+
+
+class Search:
+    """Looks for accounts of one function's trials."""
+
+    def __init__(self, trials: Sequence[Trial], noise: float, *, grouped: bool, retry: Retry | None) -> None:
+        # Large rewards first: beside them an epsilon is negligible, so a wrong guess fails at once.
+        self._trials = sorted(trials, key=lambda trial: -float(np.abs(trial.batches["rewards"]).std()))
+        self._noise, self._grouped, self._retry = noise, grouped, retry
+        self._defined = cache(lambda definition, batches: definition(batches))
+        self._relevant = [name for name in PRACTICES if self._could_matter(name)]
+        self.account = cache(self._account)
+
+    def _could_matter(self, name: str) -> bool:
+        stacks = [trial.batches for trial in self._trials]
+        stepwise = self._trials[0].design is not None
+        if name in _WHITENINGS:
+            return stepwise and (name != "whitened-with-padding" or any(0 in b["mask"] for b in stacks))
+        if name == _DROPS:
+            return any(definitions.dropped_steps(batches).any() for batches in stacks)
+        sizes = [np.broadcast_to(_DIVISORS[name][0](b), b["mask"].shape) for b in stacks]
+        varies = any(np.ptp(size[b["mask"] > 0]) > 1e-9 for size, b in zip(sizes, stacks, strict=True))
+        return varies and (stepwise or all((size == size[:, :1, :1]).all() for size in sizes))
+
+    def best(self, expected: Collection[str]) -> Account | None:
+        """The account that strays least from what is expected or customary, and then the shortest."""
+        sets = (
+            names
+            for size in range(1, 5)
+            for names in itertools.combinations(self._relevant, size)
+            if len(set(names) - {*expected, *CUSTOMARY}) <= 2
+            and sum(name in _WHITENINGS for name in names) <= 1
+            and not {*_STDS} <= {*names}
+        )
+
+        def surprise(names: tuple[str, ...]) -> tuple[int, int]:
+            return len(set(names) - {*expected, *CUSTOMARY}), len(set(names) - set(expected))
+
+        # An account is cut down to the practices that it needs, whatever the order of the search.
+        found = next(filter(None, map(self.account, sorted(sets, key=surprise))), None)
+        return found and self._minimal(found, expected)
+
+    def _minimal(self, account: Account, expected: Collection[str]) -> Account:
+        for name in sorted(account.practices, key=lambda name: name in expected):
+            rest = tuple(other for other in account.practices if other != name)
+            if rest and (smaller := self.account(rest)):
+                return self._minimal(smaller, expected)
+        return account
+
+    def _account(self, names: tuple[str, ...]) -> Account | None:
+        whitenings = [variant for name in names for variant in _WHITENINGS.get(name, ())]
+        if whitenings:
+            return next(filter(None, (self._whitened(names, variant) for variant in whitenings)), None)
+        for divisors in itertools.product(*(_DIVISORS[name] for name in _DIVISORS if name in names)):
+            undo = partial(_undone, divisors=divisors, drops=_DROPS in names)
+            largest = divisors[0].largest_epsilon if divisors else 0.0
+            if all(self._near(undo(t, epsilon=0.0), undo(t, epsilon=largest)) for t in self._trials):
+                fitted = partial(undo, epsilon=self._epsilon(undo, largest))
+                judgement = judge([fitted(trial) for trial in self._trials], self._noise)
+                if judgement.verdict != "biased":
+                    return Account(names, judgement, fitted, fitted)
+        return None
+
+    def _near(self, trial: Trial, with_epsilon: Trial) -> bool:
+        """Whether some epsilon might bring this trial's mean into line with its truth."""
+        scale = fitted_scales([trial], self._noise)[trial.batches.shape]
+        leeway = trial.batches.probability @ np.abs(with_epsilon.estimates - trial.estimates).max(axis=1)
+        return trial.misfit(self._noise, scale, 3 * float(leeway)) <= 1
+
+    def _epsilon(self, undo: Callable[..., Trial], largest: float) -> float:
+        """The epsilon that fits best, by the secant method on the least-squares residual."""
+        weights = [
+            1 / (undo(trial, epsilon=0.0).round_off(self._noise, 1.0) or 1.0) for trial in self._trials
+        ]
+
+        def residual(epsilon: float) -> Array:
+            trials = [undo(trial, epsilon=epsilon) for trial in self._trials]
+            scales = fitted_scales(trials, self._noise)
+            gaps = [t.gap(scales[t.batches.shape])[0] * w for t, w in zip(trials, weights, strict=True)]
+            return np.concatenate(gaps)
+
+        before, epsilon = 0.0, largest / 100
+        previous = residual(before)
+        if np.abs(previous).max() < 1e-3:
+            return 0.0
+        for _ in range(8):
+            if abs(epsilon - before) <= 1e-7 * epsilon:
+                break
+            current = residual(epsilon)
+            slope = (current - previous) / (epsilon - before)
+            step = (current @ slope) / max(slope @ slope, 1e-300)
+            before, previous, epsilon = epsilon, current, float(np.clip(epsilon - step, 0, largest))
+        return epsilon
+
+    def _whitened(self, names: tuple[str, ...], whitening: Whitening) -> Account | None:
+        outer = [_DIVISORS[name][0] for name in names if name in _DIVISORS and name not in _STDS]
+        divide_out = partial(_undone, divisors=outer, epsilon=0.0, drops=_DROPS in names)
+        divided = cache(divide_out)
+        if not all(whitening.is_plausible(divided(trial)) for trial in self._trials):
+            return None
+        for whitened, base in self._candidates(names, whitening, divide_out):
+
+            def undo(
+                trial: Trial,
+                whitened: Callable[[Trial], Array] = whitened,
+                base: Callable[[Trial], Array] = base,
+            ) -> Trial | None:
+                trial = divide_out(trial)
+                holds = whitening.matches([trial], whitened, self._noise)
+                return replace(trial, outputs=base(trial)) if holds else None
+
+            if whitening.matches(map(divided, self._trials), whitened, self._noise):
+                trials = [replace(divided(trial), outputs=base(divided(trial))) for trial in self._trials]
+                judgement = judge(trials, self._noise)
+                if judgement.verdict != "biased":
+                    return Account(names, judgement, undo, divide_out, whitening)
+        return None
+
+    def _candidates(
+        self, names: tuple[str, ...], whitening: Whitening, divide_out: Callable[[Trial], Trial]
+    ) -> Iterator[tuple[Callable[[Trial], Array], Callable[[Trial], Array]]]:
+        """What may have been whitened, and that without its own practices."""
+
+        def defined(trial: Trial, definition: Definition) -> Array:
+            base: Array = self._defined(definition, trial.batches)
+            return base
+
+        def over_std(trial: Trial, divisor: Divisor, epsilon: float) -> Array:
+            base = defined(trial, definitions.group_mean)
+            return base / np.maximum(divisor(trial.batches, epsilon), 1e-9 * np.abs(base).max())
+
+        if stds := [variant for name in _STDS if name in names for variant in _DIVISORS[name]]:
+            for divisor, epsilon in itertools.product(stds, (0.0, 1e-8, 1e-6, 1e-5, 1e-4)):
+                whitened = partial(over_std, divisor=divisor, epsilon=epsilon)
+                yield whitened, partial(defined, definition=definitions.group_mean)
+            return
+        for definition in _BASES_THAT_DROP if _DROPS in names else _BASES:
+            yield (partial(defined, definition=definition),) * 2
+        retry = self._retry
+        if retry is not None and whitening.centres and whitening.population != "cells":
+            counted = partial(
+                census, retry=lambda b: divide_out(retry(b)), noise=self._noise, grouped=self._grouped
+            )
+            yield (cache(counted),) * 2

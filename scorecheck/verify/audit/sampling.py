@@ -1,0 +1,153 @@
+"""A sequential test, for a function that is random or a world that is too large to enumerate.
+
+Each look draws afresh. A fault must show in two looks running. A pass needs every world's mean to be
+within the margin of its truth by a wide confidence bound; short of either, the answer is `undecided`.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from scorecheck.verify.audit import definitions
+from scorecheck.verify.audit.backends import Array
+from scorecheck.verify.audit.batches import Batches, sample_batches
+from scorecheck.verify.audit.calling import Undecided
+from scorecheck.verify.audit.rows import Layout
+from scorecheck.verify.audit.trials import Trial, advantage_trial, returns_trial, value_trial
+from scorecheck.verify.audit.verdicts import Conclusion
+from scorecheck.verify.audit.whitening import Whitening
+from scorecheck.verify.audit.worlds import World
+
+MARGIN = 0.1
+ERROR_RATE = 0.001
+_LOOKS = 6
+# The normal tail beyond this is ERROR_RATE / _LOOKS.
+_PASSING_ERRORS = 3.6
+_MOST_CELLS = 400_000
+_FIRST_DRAW = 1000
+
+Run = Callable[[Batches], Trial]
+
+
+@dataclass(frozen=True)
+class Source:
+    """Draws a trial of about as many batches as asked for."""
+
+    draw: Callable[[int], Trial]
+    cells: int
+    """Rows times steps in a batch, which bounds how many fit in memory."""
+
+
+def repeated(batches: Batches, run: Run) -> Source:
+    """Every batch equally often, so that only the function's own randomness is left."""
+
+    def draw(count: int) -> Trial:
+        repeats = max(4, count // len(batches))
+        index, probability = batches.index.repeat(repeats, axis=0), batches.probability.repeat(repeats)
+        return run(Batches(batches.rows, index, probability / repeats, batches.group_size, repeats=repeats))
+
+    return Source(draw, batches.shape[0] * batches.shape[1])
+
+
+def is_worth_repeating(batches: Batches) -> bool:
+    """Whether rewards are centred enough that noise in proportion to them leaves the truth visible."""
+    rewards = batches["rewards"][batches["mask"] > 0]
+    return len(batches) <= 300 and bool(abs(rewards.mean()) < 3 * rewards.std())
+
+
+def looks_whitened(trials: Sequence[Trial]) -> bool:
+    return all(
+        trial.design is not None and Whitening("steps").is_plausible(trial) for trial in trials
+    ) and all(
+        abs(np.median(trial.outputs.std(axis=(1, 2), where=trial.batches["mask"] > 0)) - 0.85) < 0.2
+        for trial in trials
+    )
+
+
+def rollouts(world: World, layout: Layout, sizes: tuple[int, int | None], run: Run, seed: int) -> Source:
+    """Independent batches."""
+    rng = np.random.default_rng(seed)
+    return Source(
+        lambda count: run(sample_batches(world, layout, *sizes, count, rng)), sizes[0] * layout.width
+    )
+
+
+def controls(batches: Batches, kind: str) -> list[Array]:
+    """The errors of estimators that are known to be unbiased on these batches, whose critic is exact.
+
+    Most functions are near to one of them, so that subtracting these cancels most of the noise.
+    """
+    layout, ratio = batches.layout, batches["ratio"][..., None]
+    if kind == "value":
+        terms = batches["discounts"] * batches["rewards"]
+        each_step = np.exp(
+            ((batches["log_probs"] - batches["old_log_probs"]) * batches["mask"]).cumsum(axis=-1)
+        )
+        known = [value_trial(batches, (terms * w).sum(axis=2).mean(axis=1)) for w in (ratio, each_step)]
+    elif kind == "returns":
+        outputs = [] if layout.off_policy else [of(batches) for of in definitions.RETURNS.values()]
+        known = [returns_trial(batches, each) for each in outputs]
+    else:
+        whole = (
+            layout.gamma == 1 and layout.beyond == 0 and layout.packing != "packed" and not layout.off_policy
+        )
+        names = ["gae", "td", "monte-carlo", "reward-to-go", *["total-reward", "leave-one-out"] * whole]
+        known = [advantage_trial(batches, definitions.ADVANTAGES[name](batches) * ratio) for name in names]
+    return [trial.estimates - trial.truths for trial in known]
+
+
+def _shortfall(trial: Trial, scale: float, noise: float) -> float:
+    """How many times more batches it would take to show that the gap is within the margin."""
+    gap, error = trial.gap(scale)
+    room = MARGIN * scale * np.abs(trial.truth).max() + trial.round_off(noise, scale) - np.abs(gap)
+    if (_PASSING_ERRORS * error <= room).all():
+        return 0.0
+    return float((((_PASSING_ERRORS + 1) * error / np.maximum(room, 1e-100)) ** 2).max())
+
+
+def sequential_test(
+    sources: Sequence[Source], conclude: Callable[[list[Trial]], Conclusion], noise: float
+) -> tuple[Conclusion, list[Trial]]:
+    """Sample until the conclusion is safe. Raises Undecided if the budget runs out first."""
+    counts, due = [_FIRST_DRAW] * len(sources), [True] * len(sources)
+    trials: dict[int, Trial] = {}
+    calls, previous = 0, None
+    for _ in range(_LOOKS):
+        for index, source in enumerate(sources):
+            if due[index]:
+                trials[index] = source.draw(min(counts[index], _MOST_CELLS // source.cells))
+                calls += len(trials[index].batches)
+        conclusion = conclude(list(trials.values()))
+        account = conclusion.explanation
+        outcome = conclusion.audit.verdict, conclusion.audit.matches
+        confirmed = outcome == previous or outcome[0] == "unbiased"
+        shortfalls = [0.0] * len(sources)
+        if account or not conclusion.judgement.failures:
+            scales = (account or conclusion).judgement.scales
+            undone = (account.undo(trial) or trial if account else trial for trial in trials.values())
+            shortfalls = [_shortfall(trial, scales[trial.batches.shape], noise) for trial in undone]
+        if confirmed and not any(shortfalls):
+            return _stating_errors(conclusion, calls), list(trials.values())
+        previous, due = outcome, [bool(shortfall) or not confirmed for shortfall in shortfalls]
+        counts = [
+            int(count * np.clip(s, 2, 8)) if s else count for count, s in zip(counts, shortfalls, strict=True)
+        ]
+    raise Undecided(
+        "over-budget",
+        f"It was sampled, with {calls:,} calls. They confirm no bias, but are too noisy to rule out one of "
+        f"{MARGIN:.0%} of the truth.",
+    )
+
+
+def _stating_errors(conclusion: Conclusion, calls: int) -> Conclusion:
+    audit = conclusion.audit
+    statement = (
+        f"Sampled, with {calls:,} calls in a sequential test. Its error rates: a false alarm, under "
+        f"{ERROR_RATE:.1%}; missing a bias of {MARGIN:.0%} of the truth or more, under {ERROR_RATE:.1%}."
+    )
+    sampled = {"calls": calls, "false_alarm_rate": ERROR_RATE, "miss_rate": ERROR_RATE, "margin": MARGIN}
+    summary = f"{audit.summary} {statement}".strip()
+    return replace(
+        conclusion, audit=replace(audit, summary=summary, details=audit.details | {"sampled": sampled})
+    )
