@@ -1,0 +1,69 @@
+"""Recognises a KL penalty that is folded into the rewards or advantages.
+
+It is then whitened, normalised and bootstrapped with them, so its gradient cannot be told apart. What can be
+shown is that the loss does the same for a reference equal to the policy and rewards that we penalise ourselves.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from scorecheck.verify.audit.backends import Array
+from scorecheck.verify.audit.batches import Batches
+from scorecheck.verify.audit.behaviour import ordinary
+from scorecheck.verify.audit.loss.objective import Objective, to_go
+from scorecheck.verify.audit.loss.pulls import REFERENCE, Loss, without_reference
+
+Penalties = dict[str, Array]
+
+
+def _placements(loss: Loss, batches: Batches) -> Iterator[tuple[str, Penalties]]:
+    """Where the log-ratio may be subtracted, row by row, and the term that this amounts to."""
+    table = batches.rows.table
+    rows = Batches(batches.rows, np.arange(len(table["mask"]))[None], np.ones(1), 1)
+    log_ratios = (table["log_probs"] - table["ref_log_probs"]) * table["mask"]
+    totals = log_ratios.sum(axis=1)
+    if loss.takes & {"rewards", "total_rewards"}:
+        last = np.arange(log_ratios.shape[1]) == table["mask"].sum(axis=1, keepdims=True) - 1
+        for rewards in (log_ratios, totals[:, None] * last):
+            yield "kl", {"rewards": rewards, "total_rewards": totals}
+    if "advantages" in loss.takes:
+        yield "token_kl", {"advantages": log_ratios}
+        yield "kl", {"advantages": to_go(rows, log_ratios[None])[0]}
+        yield "kl", {"advantages": totals[:, None] * table["mask"]}
+
+
+def penalty_in_payoffs(loss: Loss, noise: float) -> Objective:
+    """The KL term that the loss folds into its payoffs, if that is all that it uses the reference for."""
+    if not loss.takes.intersection(REFERENCE):
+        return {}
+    batches = ordinary(loss.plan, 8)
+    plain = without_reference(batches)
+    actual, tolerance = loss(batches), max(100 * noise, 1e-9)
+    if actual.equals(loss(plain), tolerance):
+        return {}
+    for term, penalties in _placements(loss, batches):
+
+        def penalised(coefficient: float, penalties: Penalties = penalties) -> Array:
+            table = plain.rows.table
+            changed = {name: table[name] - coefficient * amount for name, amount in penalties.items()}
+            return loss(plain.changed(**changed)).steps
+
+        coefficient = _solve(penalised, actual.steps)
+        if np.abs(penalised(coefficient) - actual.steps).max() <= tolerance * actual.size:
+            return {term: -coefficient}
+    return {}
+
+
+def _solve(function: Callable[[float], Array], target: Array) -> float:
+    """The secant method, in the least-squares sense."""
+    before, point = 0.0, 0.05
+    previous = function(before)
+    for _ in range(8):
+        current = function(point)
+        slope = (current - previous) / (point - before)
+        step = float(np.nan_to_num(((target - current) * slope).sum() / (slope**2).sum(), posinf=0, neginf=0))
+        before, previous, point = point, current, point + step
+        if abs(step) <= 1e-5 * abs(point):
+            break
+    return point
