@@ -156,6 +156,24 @@ CASES = {
     "entropy": (d(mean(Log(p(x, theta)))), mean(mul(score(x), Log(p(x, theta)))), ZERO),
     "stop": (substitute(d(div(p(x, theta), Stop(p(x, theta)))), {}), score(x), ZERO),
     "ppo": (substitute(d(PPO), {old: theta}), mul(score(x), f(x)), ZERO),
+    "clip in either order": (
+        clip(z, sub(1, eps), add(1, eps)),
+        Max(minimum(z, add(1, eps)), sub(1, eps)),
+        minimum(z, add(1, eps)),
+    ),
+    "ppo as a bound": (
+        PPO,
+        minimum(mul(RATIO, f(x)), add(f(x), mul(eps, Max(f(x), neg(f(x)))))),
+        minimum(mul(RATIO, f(x)), mul(add(1, eps), f(x))),
+    ),
+    "log of a quotient": (Log(div(z, b)), sub(Log(z), Log(b)), div(Log(z), Log(b))),
+    "exp of a log": (Exp(mul(Fraction(1, 2), Log(power(eps, 2)))), eps, ONE),
+    "exp forgets a sign": (Exp(Log(z)), z, Exp(mul(Fraction(1, 2), Log(power(z, 2))))),
+    "real factors": (
+        Product(t, ZERO, add(T, 1), g(t)),
+        mul(g(add(T, 1)), Product(t, ZERO, T, g(t))),
+        mul(g(T), Product(t, ZERO, T, g(t))),
+    ),
     "tie": (derivative(Max(z, b), z), derivative(neg(minimum(neg(b), neg(z))), z), ONE),
     "sigmoid": (derivative(SIGMOID, z), mul(SIGMOID, sub(1, SIGMOID)), mul(SIGMOID, SIGMOID)),
     "softmax": (d(Log(SOFTMAX)), sub(Same(j, k), substitute(SOFTMAX, {k: j})), sub(1, SOFTMAX)),
@@ -339,6 +357,11 @@ def test_near_miss_is_not_proved(name):
         (PPO, mul(RATIO, f(x))),
         (ZERO, Sum(j, Sum(k, mul(Entry(vec, j), G(j, k), Entry(vec, k))))),
         (gamma, ONE),
+        (spread(BEST), spread(b)),
+        (mul(2, z, b), add(power(z, 2), power(b, 2))),
+        (power(mean(f(x)), 2), mean(power(f(x), 2))),
+        (mean(Log(RATIO)), Log(mean(RATIO))),
+        (ZERO, Sum(j, Sum(k, mul(Entry(vec, j), mean(mul(score(x), score(x, k))), Entry(vec, k))))),
     ],
 )
 def test_inequality_is_proved_one_way_only(low, high):
@@ -355,6 +378,10 @@ def test_conclusion_is_proved_only_under_its_hypothesis():
 
 def test_proof_names_the_divisor_that_it_cancelled():
     assert prove(Claim(div(z, z), ONE)).nonzero == (z,)
+
+
+def test_proof_names_an_integer_divisor_that_it_took_to_be_positive():
+    assert prove(Claim(over(u, 1, t, div(1, t)), ONE, facts=FACTS)).nonzero == (t,)
 
 
 def test_contradictory_facts_prove_nothing():

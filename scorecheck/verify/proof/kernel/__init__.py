@@ -11,8 +11,9 @@ from math import prod
 
 from scorecheck.verify.proof.build import sub
 from scorecheck.verify.proof.kernel.calculus import without_derivatives
-from scorecheck.verify.proof.kernel.decision import follows, is_nonnegative
+from scorecheck.verify.proof.kernel.decision import follows
 from scorecheck.verify.proof.kernel.export import public
+from scorecheck.verify.proof.kernel.inequalities import is_nonnegative
 from scorecheck.verify.proof.kernel.linear import Facts, Linear, entails, guards_of, impossible, linear
 from scorecheck.verify.proof.kernel.monomials import written
 from scorecheck.verify.proof.kernel.nodes import NoProof, Stuck
@@ -63,20 +64,20 @@ def prove(claim: Claim) -> Proof | None:
     n = Normaliser(work)
     gaps = Add((sub(claim.right, claim.left), *(sub(left, right) for left, right in claim.hypotheses)))
     divisors = _divisors(gaps)
-    facts = _facts(gaps, claim.facts, divisors)
+    given, facts = _facts(gaps, claim.facts, []), _facts(gaps, claim.facts, divisors)
     if impossible(facts):
         return None
     try:
         for case in _cases(_solved(without_derivatives(gaps, work), claim, work)):
             assert isinstance(case, Add)
-            gap, *given = case.terms
-            zeros = [n.expand(each, facts) for each in given]
+            gap, *assumed = case.terms
+            zeros = [n.expand(each, facts) for each in assumed]
             if claim.relation == "≤":
                 if not is_nonnegative(n, gap, zeros, facts):
                     return None
             elif not follows(n, n.expand(gap, facts), zeros, facts):
                 return None
-        nonzero = [each for each in divisors + work.divisors if sign(each, facts) is not Sign.POSITIVE]
+        nonzero = [each for each in divisors + work.divisors if sign(each, given) is not Sign.POSITIVE]
         stated = [
             _stated(n, each, work)
             for each in dict.fromkeys(nonzero)

@@ -1,4 +1,4 @@
-"""Powers, logarithms, exponentials and comparisons of normal forms."""
+"""Powers, logarithms and exponentials of normal forms."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import TYPE_CHECKING
 
 from scorecheck.verify.proof import build
-from scorecheck.verify.proof.build import add, mul, sub
+from scorecheck.verify.proof.build import add, mul
 from scorecheck.verify.proof.kernel import products
 from scorecheck.verify.proof.kernel.keys import components
 from scorecheck.verify.proof.kernel.linear import Facts, Linear, linear
@@ -16,27 +16,28 @@ from scorecheck.verify.proof.kernel.monomials import (
     Polynomial,
     Rational,
     merged,
-    negated,
     product_of,
     unit_of,
     written,
 )
-from scorecheck.verify.proof.kernel.nodes import Larger, NoProof, Prefix, Total
+from scorecheck.verify.proof.kernel.nodes import LogSize, NoProof, Prefix, Total
+from scorecheck.verify.proof.kernel.series import is_geometric
 from scorecheck.verify.proof.kernel.signs import Sign, sign
+from scorecheck.verify.proof.substitution import subterms
 from scorecheck.verify.proof.terms import (
     INTEGER,
     ONE,
     ZERO,
-    Apply,
+    Add,
     AtMost,
     Exp,
-    Function,
     Log,
-    Max,
     Mul,
     Num,
     Pow,
+    Product,
     Same,
+    Series,
     Term,
     Var,
 )
@@ -128,7 +129,7 @@ def power(n: Normaliser, base: Term, exponent: Term, facts: Facts) -> Polynomial
     if (form := linear(index)) is not None:
         return n.piecewise(base, facts, lambda piece, known: _geometric(n, piece, form, known))
     if sign(normal := n.normal(base, facts), facts) is Sign.POSITIVE:
-        return n.expand(Exp(mul(index, Log(base))), facts)
+        return n.expand(Exp(mul(index, LogSize(base))), facts)
     return n.atom(Pow(normal, index))
 
 
@@ -188,75 +189,60 @@ def _geometric(n: Normaliser, base: Polynomial, form: Linear, facts: Facts) -> P
 
 
 def log(n: Normaliser, argument: Polynomial, facts: Facts) -> Polynomial:
-    atoms, rest = split(n, argument, facts, Sign.POSITIVE)
-    if len(atoms) + (rest is not ONE) > 1:
+    """Return log |argument|."""
+    if not argument:
+        raise NoProof
+    coefficient, atoms = factorise(n, argument, facts)
+    atoms = merged(atoms, _primes(abs(coefficient)).items())
+    if len(atoms) > 1:
         n.work.use("the logarithm of a product is a sum")
-    if isinstance(rest, Pow) and isinstance(rest.exponent, Num) and rest.exponent.value % 2 == 1:
-        atoms, rest = merged(atoms, [(rest.base, rest.exponent.value)]), ONE
-    result = [] if rest is ONE else n.atom(Log(rest))
+    result = n.expand(products.logarithm(n, atoms), facts)
     for atom, exponent in atoms.items():
+        if sign(atom, facts) is not Sign.POSITIVE:
+            n.work.assume("each logarithm has a positive argument")
         match atom:
             case Exp(inner):
                 part = n.expand(inner, facts)
-            case Pow(base, Var(_, sort) as count) if sort is INTEGER and sign(base, facts) is Sign.POSITIVE:
-                part = n.expand(mul(count, Log(base)), facts)
-            case Prefix():
+            case Pow(base, count) if is_geometric(atom) and base is not ZERO:
+                part = n.expand(mul(count, LogSize(base)), facts)
+            case Mul():
+                part = n.expand(LogSize(atom), facts)
+            case Product(time, first, last, body):
+                part = n.expand(Series(time, first, last, LogSize(body)), facts)
+            case Prefix() | Same() | AtMost():
                 continue
             case _:
-                part = n.atom(Log(atom))
+                part = n.atom(LogSize(atom))
         result = result + [monomial.scaled(exponent) for monomial in part]
-    return result + n.expand(products.logarithm(n, atoms), facts)
+    return result
 
 
-def exp(n: Normaliser, argument: Polynomial, facts: Facts) -> Polynomial:
+def exp(n: Normaliser, argument: Term, facts: Facts) -> Polynomial:
+    # A written logarithm has a positive argument, which its normal form forgets.
+    match argument:
+        case Add(terms) if any(isinstance(part, Log) for part in subterms(argument)):
+            return n.expand(mul(*map(Exp, terms)), facts)
+        case Log(inner):
+            return n.expand(inner, facts)
+        case Mul((Num(value) as number, Log() | Add() | Mul() as inner)) if value.denominator == 1:
+            return n.expand(Pow(Exp(inner), number), facts)
+    return n.piecewise(argument, facts, lambda piece, known: _exp(n, piece, known))
+
+
+def _exp(n: Normaliser, argument: Polynomial, facts: Facts) -> Polynomial:
     result = [Monomial()]
     for monomial in argument:
-        logs = [atom for atom, e in monomial.atoms.items() if isinstance(atom, Log) and e == 1]
-        count = linear(unit_of(monomial.without(logs[:1])))
-        if logs and count is not None:
-            factor = n.expand(
-                Pow(
-                    Pow(logs[0].argument, unit_of(monomial.without(logs[:1]))),
-                    build.term(monomial.coefficient),
-                ),
-                facts,
-            )
+        logs = [
+            atom
+            for atom, exponent in monomial.atoms.items()
+            if isinstance(atom, LogSize) and exponent == 1 and sign(atom.argument, facts) is Sign.POSITIVE
+        ]
+        count = unit_of(monomial.without(logs[:1]))
+        if logs and linear(count) is not None:
+            factor = n.expand(build.power(Pow(logs[0].argument, count), monomial.coefficient), facts)
         elif (product := products.exponential(monomial)) is not None:
             factor = n.expand(product, facts)
         else:
             factor = [Monomial(1, merged({}, [(n.interned(Exp(unit_of(monomial))), monomial.coefficient)]))]
         result = n.times(result, factor, facts)
     return result
-
-
-def compare(n: Normaliser, term: Max | Larger | AtMost, facts: Facts) -> Polynomial:
-    """Write a maximum or a comparison of reals with the indicators [0 ≤ D] and [D ≤ 0] of one form D."""
-    gap = sub(term.left, term.right)
-    if isinstance(term, Max) and linear(gap) is not None:
-        return n.expand(add(term.right, mul(AtMost(ZERO, gap), gap)), facts)
-
-    def on(piece: Polynomial, known: Facts) -> Polynomial:
-        if not piece and isinstance(term, Larger):
-            free = tuple(sorted(term.free, key=n.keys.of))
-            unknown = Function(n.work.fresh(INTEGER).name, tuple([variable.sort for variable in free]))
-            return n.atom(Apply(unknown, free))
-        above, below = sign(written(piece), known), sign(written(negated(piece)), known)
-        if isinstance(term, AtMost) and (below or above is Sign.POSITIVE):
-            return [Monomial()] if below else []
-        if (above or below) and not isinstance(term, AtMost):
-            left_wins = ONE if above else ZERO
-        else:
-            coefficient, atoms = factorise(n, piece, known)
-            form = product_of({a: e for a, e in atoms.items() if sign(a, known) is not Sign.POSITIVE})
-            if isinstance(term, AtMost):
-                return n.atom(AtMost(form, ZERO) if coefficient > 0 else AtMost(ZERO, form))
-            step = n.atom(AtMost(ZERO, form))
-            chosen = step if coefficient > 0 else [Monomial(), *negated(step)]
-            return (
-                chosen
-                if isinstance(term, Larger)
-                else n.expand(term.right, known) + n.times(chosen, piece, known)
-            )
-        return n.expand(left_wins if isinstance(term, Larger) else term.left if above else term.right, known)
-
-    return n.piecewise(gap, facts, on)

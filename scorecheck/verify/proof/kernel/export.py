@@ -1,17 +1,21 @@
 """Writes a normal form with public nodes alone, so that the refuter can evaluate it."""
 
+from fractions import Fraction
+
 from scorecheck.verify.proof.build import mul, power
 from scorecheck.verify.proof.kernel import products
 from scorecheck.verify.proof.kernel.keys import factors_of
 from scorecheck.verify.proof.kernel.linear import Facts, Linear, as_term, eliminate, guards_of
 from scorecheck.verify.proof.kernel.monomials import Atoms
-from scorecheck.verify.proof.kernel.nodes import Larger, Partial, Prefix, Stuck, Total
+from scorecheck.verify.proof.kernel.nodes import Larger, LogSize, Partial, Prefix, Stuck, Total
 from scorecheck.verify.proof.kernel.normaliser import Normaliser
+from scorecheck.verify.proof.kernel.signs import sign
 from scorecheck.verify.proof.substitution import rebuild
 from scorecheck.verify.proof.terms import (
     INTEGER,
     Apply,
     Derivative,
+    Log,
     Mul,
     Num,
     Pow,
@@ -32,6 +36,9 @@ def public(n: Normaliser, term: Term) -> Term:
             return _derivative(n, term)
         case Mul(terms):
             return _product(n, terms)
+        case LogSize(argument):
+            inner = public(n, argument)
+            return Log(inner) if sign(argument) else mul(Fraction(1, 2), Log(power(inner, 2)))
         case Prefix() | Larger():
             raise Stuck
     return rebuild(term, lambda _, part: public(n, part))

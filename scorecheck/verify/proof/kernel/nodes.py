@@ -32,6 +32,12 @@ class Larger(Term):
     right: Term
 
 
+class LogSize(Term):
+    """log |argument|. Unlike `Log`, it splits over any product."""
+
+    argument: Term
+
+
 class Total(Term):
     """The sum over all values of `variables`. Indicators in `body` confine the integers among them."""
 
@@ -41,7 +47,7 @@ class Total(Term):
 
 
 class Prefix(Term):
-    """F(end), where F(t + 1) = F(t) factor(t) and the factor is positive. An `end` of None is ∞.
+    """F(end), where F(t + 1) = F(t) factor(t) and the factor is never 0. An `end` of None is ∞.
 
     Only ratios of one F have a meaning. They make adjacent products merge and cancel by plain algebra.
     """

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 from scorecheck.verify.proof import build
 from scorecheck.verify.proof.build import add, sub
-from scorecheck.verify.proof.kernel import elementary, matrices, paths, products, rules, samples
+from scorecheck.verify.proof.kernel import comparisons, elementary, matrices, paths, products, rules, samples
 from scorecheck.verify.proof.kernel.keys import Keys
 from scorecheck.verify.proof.kernel.linear import (
     Facts,
@@ -26,7 +27,7 @@ from scorecheck.verify.proof.kernel.monomials import (
     product_of,
     written,
 )
-from scorecheck.verify.proof.kernel.nodes import Larger, NoProof, Partial, Prefix, Stuck, Total
+from scorecheck.verify.proof.kernel.nodes import Larger, LogSize, NoProof, Partial, Prefix, Stuck, Total
 from scorecheck.verify.proof.kernel.work import Work
 from scorecheck.verify.proof.substitution import rebuild, substitute
 from scorecheck.verify.proof.terms import (
@@ -231,16 +232,12 @@ class Normaliser:
                 return self._sum_over(index, self._product((*ends, body), facts), facts)
             case Pow(base, exponent):
                 return elementary.power(self, base, exponent, facts)
-            case Log(argument):
-                return self.piecewise(
-                    argument, facts, lambda piece, known: elementary.log(self, piece, known)
-                )
+            case Log(argument) | LogSize(argument):
+                return self.piecewise(argument, facts, partial(elementary.log, self))
             case Exp(argument):
-                return self.piecewise(
-                    argument, facts, lambda piece, known: elementary.exp(self, piece, known)
-                )
+                return elementary.exp(self, argument, facts)
             case Max() | Larger() | AtMost():
-                return elementary.compare(self, term, facts)
+                return comparisons.compare(self, term, facts)
             case Product():
                 return products.product(self, term, facts)
             case Prefix():

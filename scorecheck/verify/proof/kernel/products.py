@@ -5,14 +5,36 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from scorecheck.verify.proof import build
 from scorecheck.verify.proof.build import add, div, mul, power, sub
 from scorecheck.verify.proof.kernel import elementary
 from scorecheck.verify.proof.kernel.linear import Facts, Linear, as_term, form_of, impossible, linear
-from scorecheck.verify.proof.kernel.monomials import Atoms, Monomial, Polynomial, Rational, merged, written
-from scorecheck.verify.proof.kernel.nodes import NoProof, Prefix, Stuck
+from scorecheck.verify.proof.kernel.monomials import (
+    Atoms,
+    Monomial,
+    Polynomial,
+    Rational,
+    merged,
+    product_of,
+    written,
+)
+from scorecheck.verify.proof.kernel.nodes import LogSize, NoProof, Prefix, Stuck
 from scorecheck.verify.proof.kernel.signs import Sign, sign
 from scorecheck.verify.proof.substitution import call, substitute
-from scorecheck.verify.proof.terms import INTEGER, ONE, Lambda, Log, Pow, Product, Series, Term, Var
+from scorecheck.verify.proof.terms import (
+    INTEGER,
+    ONE,
+    Add,
+    Apply,
+    Exp,
+    Lambda,
+    Num,
+    Pow,
+    Product,
+    Series,
+    Term,
+    Var,
+)
 
 if TYPE_CHECKING:
     from scorecheck.verify.proof.kernel.normaliser import Normaliser
@@ -46,12 +68,18 @@ def _ratio(
     if not expanded or any(monomial.guards and not monomial.bound for monomial in expanded):
         return n.atom(Product(time, as_term(first), last, written(expanded)))
     atoms, rest = elementary.split(n, expanded, facts | inside, Sign.POSITIVE)
+    number, unsigned = elementary.factorise(n, n.expand(rest, facts | inside), facts | inside)
+    if unsigned and all(_is_free_to_vary(power(*item)) for item in unsigned.items()):
+        n.work.assume("no factor of a product is 0")
+        atoms, rest = merged(atoms, unsigned.items()), build.term(number)
+    if end is not None and isinstance(rest, Num) and rest is not ONE:
+        atoms, rest = merged(atoms, [(rest, 1)]), ONE
     prefixes: list[tuple[Term, Rational]] = []
     powers = []
     for atom, exponent in atoms.items():
         if time not in atom.free and end is not None:
             powers.append(Pow(power(atom, exponent), as_term(end.minus(first))))
-        elif sign(atom) is not Sign.POSITIVE:
+        elif sign(atom) is not Sign.POSITIVE and not _is_free_to_vary(atom):
             rest = mul(rest, power(atom, exponent))
         else:
             # One factor has one F, whichever way its time is counted.
@@ -64,6 +92,16 @@ def _ratio(
     if rest is not ONE:
         prefixes.append((n.interned(Product(time, as_term(first), last, rest)), 1))
     return n.attach(Monomial(1, merged({}, prefixes)), mul(*powers), facts)
+
+
+def _is_free_to_vary(factor: Term) -> bool:
+    """Return whether the factor is 0 only for one value of an arbitrary function, as f - 1 is."""
+    match factor:
+        case Pow(base, Num(exponent)):
+            return exponent.denominator == 1 and _is_free_to_vary(base)
+        case Add((Num(), Apply()) | (Apply(), Num())) | Apply():
+            return True
+    return False
 
 
 def _offsets(term: Term, time: Var) -> Iterator[Linear]:
@@ -103,21 +141,21 @@ def logarithm(n: Normaliser, atoms: Atoms) -> Term:
     sums = []
     for group in by_factor(n, atoms):
         time = n.work.fresh(INTEGER)
-        each = Log(call(group[0][0].factor, time))
+        each = LogSize(call(group[0][0].factor, time))
         sums += [mul(exponent, Series(time, first, last, each)) for first, last, exponent in ranges(group)]
     return add(*sums)
 
 
 def exponential(monomial: Monomial) -> Term | None:
-    """Return exp(c Σ_t log f(t)) as a product, if the monomial is such a sum."""
-    if len(monomial.bound) != 1 or len(monomial.guards) != 2 or list(monomial.atoms.values()) != [1]:
+    """Return the exponential of a sum over one range of integers, as a product."""
+    if len(monomial.bound) != 1 or len(monomial.guards) != 2:
         return None
-    (time,), (atom,) = monomial.bound, monomial.atoms
+    (time,) = monomial.bound
     ends = {guard.weight(time.name): guard for guard in monomial.guards}
-    if time.sort is not INTEGER or set(ends) != {1, -1} or not isinstance(atom, Log):
+    if time.sort is not INTEGER or set(ends) != {1, -1}:
         return None
     first, last = (as_term(ends[side].solved(time)) for side in (1, -1))
-    return power(Product(time, first, last, atom.argument), monomial.coefficient)
+    return power(Product(time, first, last, Exp(product_of(monomial.atoms))), monomial.coefficient)
 
 
 def peeled(n: Normaliser, monomial: Monomial, facts: Facts) -> Polynomial:

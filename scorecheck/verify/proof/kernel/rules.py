@@ -8,8 +8,8 @@ from itertools import product
 from math import floor
 from typing import TYPE_CHECKING
 
-from scorecheck.verify.proof.build import add, div, power
-from scorecheck.verify.proof.kernel import elementary, matrices, series
+from scorecheck.verify.proof.build import div, power
+from scorecheck.verify.proof.kernel import comparisons, elementary, matrices, series
 from scorecheck.verify.proof.kernel.linear import Facts, as_term, entails
 from scorecheck.verify.proof.kernel.monomials import (
     Monomial,
@@ -56,11 +56,6 @@ def _kronecker(n: Normaliser, monomial: Monomial, facts: Facts) -> Polynomial | 
             before = product_of(rest.atoms)
             if old.free and (after := replaced(before, {old: kept})) is not before:
                 return n.attach(monomial.with_atoms({atom: 1}), after, facts)
-        elif isinstance(atom, AtMost) and atom.left is ZERO:
-            opposite = n.interned(AtMost(atom.right, ZERO))
-            # [0 ≤ D][D ≤ 0] = [0 ≤ D] + [D ≤ 0] - 1
-            if opposite in monomial.atoms:
-                return n.attach(monomial.without((atom, opposite)), add(atom, opposite, -1), facts)
     return None
 
 
@@ -154,6 +149,10 @@ def _renamings(n: Normaliser, monomial: Monomial, pattern: Monomial) -> Iterator
             yield dict(zip(pattern.bound, chosen, strict=True))
 
 
+def _overlap(n: Normaliser, monomial: Monomial, facts: Facts) -> Polynomial | None:
+    return comparisons.overlap(n, monomial, facts)
+
+
 def _contract(n: Normaliser, monomial: Monomial, facts: Facts) -> Polynomial | None:
     return matrices.contract(n, monomial, facts)
 
@@ -162,5 +161,5 @@ def _count(n: Normaliser, monomial: Monomial, facts: Facts) -> Polynomial | None
     return series.closed_form(n, monomial, facts, geometric=False)
 
 
-_ANYWHERE = (_multiply_out, _kronecker, _cancel)
-_UNDER_SUMS = (_multiply_out, _kronecker, _single_term, _cancel, _density, _contract, _count)
+_ANYWHERE = (_multiply_out, _kronecker, _overlap, _cancel)
+_UNDER_SUMS = (_multiply_out, _kronecker, _overlap, _single_term, _cancel, _density, _contract, _count)

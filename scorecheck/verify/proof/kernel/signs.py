@@ -77,8 +77,10 @@ def sign(term: Term, facts: Facts = frozenset()) -> Sign:
         case Apply(function, arguments):
             diagonal = function.matrix == "positive-definite" and arguments[0] is arguments[1]
             return Sign.POSITIVE if function.outcomes or diagonal else _OF_DOMAIN[function.domain]
-        case Exp() | Prefix():
+        case Exp():
             return Sign.POSITIVE
+        case Prefix(factor):
+            return Sign.POSITIVE if sign(factor.body) else Sign.UNKNOWN
         case Same() | AtMost():
             return Sign.NONNEGATIVE
         case Stop(body) | Sum(_, body) | Product(body=body) | Draws(body=body):

@@ -3,7 +3,7 @@
 from scorecheck.verify.proof.kernel.nodes import NoProof
 from scorecheck.verify.proof.terms import Sort, Term, Var
 
-BUDGET = 60_000
+BUDGET = 15_000
 
 
 class Work:
