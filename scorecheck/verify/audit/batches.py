@@ -15,7 +15,7 @@ from scorecheck.verify.audit.worlds import World
 Shape = tuple[int, int, int]
 """The number of rows, their width and the size of a group."""
 
-_ARRANGEMENTS = 3
+_ARRANGEMENTS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +69,7 @@ class Batches:
     def only(self, which: Any) -> "Batches":
         """Some of the batches, equally weighted."""
         index = self.index[which].reshape(-1, self.index.shape[1])
-        return Batches(self.rows, index, np.full(len(index), 1 / len(index)), self.group_size)
+        return Batches(self.rows, index, np.ones(len(index)) / len(index), self.group_size)
 
     def changed(self, **table: Array) -> "Batches":
         """The same batches, with some of the rows' arrays replaced."""
@@ -98,7 +98,8 @@ def enumerate_batches(rows: Rows, size: int, group_size: int | None = None, *, m
     pools = [np.flatnonzero(prompts == prompt) for prompt in sorted(set(prompts.tolist()))]
     members = group_size or size
     groups = size // members
-    ordered = sum(len(pool) ** members for pool in pools) ** groups <= most
+    # In a large group, order multiplies the cases most and tells least.
+    ordered = sum(len(pool) ** members for pool in pools) ** groups <= (most if members < 4 else most // 7)
     multisets = sum(math.comb(len(pool) + members - 1, members) for pool in pools) ** groups
     if not ordered and multisets * _ARRANGEMENTS > most:
         raise TooLarge
@@ -109,7 +110,8 @@ def enumerate_batches(rows: Rows, size: int, group_size: int | None = None, *, m
     if ordered:
         return Batches(rows, index.reshape(-1, size), probability, members)
     shuffled = np.random.default_rng(0).permuted(index, axis=-1)
-    index = np.stack([index, index[..., ::-1], shuffled], axis=1).reshape(-1, size)
+    shuffled = np.where((shuffled == index).all(axis=-1, keepdims=True), index[..., ::-1], shuffled)
+    index = np.stack([index, shuffled], axis=1).reshape(-1, size)
     return Batches(rows, index, probability.repeat(_ARRANGEMENTS) / _ARRANGEMENTS, members, _ARRANGEMENTS)
 
 

@@ -57,12 +57,13 @@ def _nudged(batches: Batches, plan: Plan, step: float) -> Batches:
 def roughness(evaluate: Evaluate, plan: Plan) -> float:
     """The relative scatter of the outputs about a smooth curve, as every input moves a little.
 
-    A fourth difference removes the curve, and leaves the round-off (Moré and Wild, 2011).
+    The steps are uneven, since even ones can keep time with the spacing of floating-point numbers.
     """
-    batches = ordinary(plan, 5)
-    outputs = np.nan_to_num(np.array([evaluate(_nudged(batches, plan, k * _STEP)) for k in range(7)]))
-    outputs = outputs.reshape(7, len(batches), -1)
-    scatter = np.abs(np.diff(outputs, n=4, axis=0)).max(axis=(0, 2)) / np.sqrt(70)
+    batches, steps = ordinary(plan, 5), np.sqrt([0, 2, 7, 13, 29, 43, 67])
+    outputs = np.nan_to_num(np.array([evaluate(_nudged(batches, plan, step * _STEP)) for step in steps]))
+    outputs = outputs.reshape(len(steps), len(batches), -1)
+    cubics = np.linalg.qr(np.vander(steps, 4))[0]
+    scatter = np.abs(np.tensordot(np.eye(len(steps)) - cubics @ cubics.T, outputs, 1)).max(axis=(0, 2))
     return float(np.median(scatter / np.maximum(np.abs(outputs).max(axis=(0, 2)), 1e-300)))
 
 

@@ -1,6 +1,6 @@
 """Textbook estimators, each as its formula on a stack of batches. All give [n, B, T], with 0 in padding."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
@@ -38,21 +38,31 @@ def gae(batches: Batches, lam: float | None = None) -> Array:
     )
 
 
-def dropped_steps(batches: Batches) -> Array:
-    dropped: Array = batches["truncated"] & ~batches["terminated"]
+def _dropped(table: Mapping[str, Array] | Batches, even_if_terminated: bool) -> Array:
+    dropped: Array = table["truncated"] & (even_if_terminated | ~table["terminated"])
     return dropped
 
 
+def blanked(batches: Batches, definition: Definition, even_if_terminated: bool) -> Array:
+    """A definition, with 0 for the output of each truncated step."""
+    return definition(batches) * ~_dropped(batches, even_if_terminated)
+
+
+def without_error(batches: Batches, definition: Definition, even_if_terminated: bool) -> Array:
+    """A definition, where each truncated step has no TD error, so that no value after it is needed."""
+    table = batches.rows.table
+    dropped = _dropped(table, even_if_terminated)
+    rewards = np.where(dropped, table["values"], table["rewards"])
+    return definition(batches.changed(rewards=rewards, next_values=table["next_values"] * ~dropped))
+
+
 def dropping_truncated_steps(definition: Definition) -> list[Definition]:
-    """The two ways to drop a truncated step: give it no TD error, or only blank its own output."""
-
-    def without_error(batches: Batches) -> Array:
-        table = batches.rows.table
-        dropped = table["truncated"] & ~table["terminated"]
-        rewards = np.where(dropped, table["values"], table["rewards"])
-        return definition(batches.changed(rewards=rewards, next_values=table["next_values"] * ~dropped))
-
-    return [without_error, lambda batches: definition(batches) * ~dropped_steps(batches)]
+    """Every way in which a definition may drop its truncated steps."""
+    return [
+        partial(way, definition=definition, even_if_terminated=both)
+        for way in (without_error, blanked)
+        for both in (False, True)
+    ]
 
 
 def reward_to_go(batches: Batches) -> Array:

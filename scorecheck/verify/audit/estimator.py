@@ -110,7 +110,7 @@ class Estimator:
         """Raises CallFailed if an output is not finite."""
         run = self.per_step if self.by_weights else self.outputs
         tied = (np.ptp(by_group(batches, batches["total_rewards"]), axis=2) == 0).any(axis=1)
-        if "untied-rewards" in self.plan.assume and tied.any() and not tied.all():
+        if "untied-rewards" in self.plan.assume and tied.any():
             # The caller leaves such batches out, so they move nothing.
             called = run(batches.only(~tied))
             outputs = np.zeros((len(batches), *called.shape[1:]))

@@ -153,10 +153,8 @@ class Examination:
         """Whether a second pass over some batches agrees with the first. Rare randomness or late state would not."""
         for trial in trials[: len(trials) - (self.temperament == "stateful")]:
             which = np.arange(len(trial.batches))[:: 1 + len(trial.batches) // 16]
-            again = self.estimator.trial(trial.batches.only(which)).estimates
-            if "untied-rewards" not in self.plan.assume and (
-                np.abs(again - trial.estimates[which]).max() > trial.round_off(self.noise, 1.0)
-            ):
+            again = self.estimator.trial(trial.batches.only(which)).outputs
+            if np.abs(again - trial.outputs[which]).max() > self.noise * np.abs(trial.outputs).max():
                 return False
         return True
 

@@ -12,7 +12,7 @@ from scorecheck.verify.audit.backends import Array
 from scorecheck.verify.audit.batches import Batches
 from scorecheck.verify.audit.definitions import Definition, by_group
 from scorecheck.verify.audit.trials import Judgement, Trial, fitted_scales, judge
-from scorecheck.verify.audit.whitening import LARGEST_EPSILON, Retry, Whitening, census
+from scorecheck.verify.audit.whitening import LARGEST_EPSILON, Retry, Whitening, census, has_signal
 
 
 @dataclass(frozen=True)
@@ -75,8 +75,9 @@ _BASES: tuple[Definition, ...] = (
     lambda batches: batches["advantages"] * batches["mask"],
     lambda batches: definitions.less_group_mean(batches, definitions.reward_to_go(batches)),
 )
-_BASES_THAT_DROP = definitions.dropping_truncated_steps(definitions.gae)
 Undo = Callable[[Trial], Trial | None]
+Restore = Callable[[Trial], Trial]
+Base = Callable[[Trial], Array]
 
 
 @dataclass(frozen=True)
@@ -98,12 +99,32 @@ def _multiplied(trial: Trial, factor: Array | float) -> Trial:
     return replace(trial, outputs=trial.outputs * factor)
 
 
-def _undone(trial: Trial, divisors: Sequence[Divisor], epsilon: float, *, drops: bool) -> Trial:
+def _divided_out(trial: Trial, divisors: Sequence[Divisor], epsilon: float) -> Trial:
     for index, divisor in enumerate(divisors):
         trial = _multiplied(trial, divisor(trial.batches, 0.0 if index else epsilon))
-    if drops:
-        trial = replace(trial, oracle=trial.oracle * ~definitions.dropped_steps(trial.batches)[..., None])
     return trial
+
+
+def _undone(trial: Trial, divisors: Sequence[Divisor], epsilon: float, restore: Restore) -> Trial:
+    return restore(_divided_out(trial, divisors, epsilon))
+
+
+def _with_steps_restored(trial: Trial, full: Definition, dropping: Definition) -> Trial:
+    return replace(trial, outputs=trial.outputs + full(trial.batches) - dropping(trial.batches))
+
+
+def _with_steps_excused(trial: Trial, even_if_terminated: bool) -> Trial:
+    kept = definitions.blanked(trial.batches, lambda batches: batches["mask"], even_if_terminated)
+    return replace(trial, oracle=trial.oracle * kept[..., None])
+
+
+def _restorations(*, stepwise: bool) -> Iterator[Restore]:
+    """The ways to make up for dropped steps: leave them out of the truth too, or put them back."""
+    yield from (partial(_with_steps_excused, even_if_terminated=both) for both in (False, True))
+    for lam in (None, 1.0, 0.0) if stepwise else ():
+        full = partial(definitions.gae, lam=lam)
+        for dropping in definitions.dropping_truncated_steps(full):
+            yield partial(_with_steps_restored, full=full, dropping=dropping)
 
 
 class Search:
@@ -123,7 +144,7 @@ class Search:
         if name in _WHITENINGS:
             return stepwise and (name != "whitened-with-padding" or any(0 in b["mask"] for b in stacks))
         if name == _DROPS:
-            return any(definitions.dropped_steps(batches).any() for batches in stacks)
+            return any((batches["truncated"] & ~batches["terminated"]).any() for batches in stacks)
         sizes = [np.broadcast_to(_DIVISORS[name][0](b), b["mask"].shape) for b in stacks]
         varies = any(np.ptp(size[b["mask"] > 0]) > 1e-9 for size, b in zip(sizes, stacks, strict=True))
         return varies and (stepwise or all((size == size[:, :1, :1]).all() for size in sizes))
@@ -157,21 +178,49 @@ class Search:
         whitenings = [variant for name in names for variant in _WHITENINGS.get(name, ())]
         if whitenings:
             return next(filter(None, (self._whitened(names, variant) for variant in whitenings)), None)
-        for divisors in itertools.product(*(_DIVISORS[name] for name in _DIVISORS if name in names)):
-            undo = partial(_undone, divisors=divisors, drops=_DROPS in names)
+        stepwise = self._trials[0].design is not None
+        restorations = list(_restorations(stepwise=stepwise)) if _DROPS in names else [lambda trial: trial]
+        variants = itertools.product(*(_DIVISORS[name] for name in _DIVISORS if name in names))
+        for divisors, restore in itertools.product(variants, restorations):
+            undo = partial(_undone, divisors=divisors, restore=restore)
             largest = divisors[0].largest_epsilon if divisors else 0.0
-            if all(self._near(undo(t, epsilon=0.0), undo(t, epsilon=largest)) for t in self._trials):
-                fitted = partial(undo, epsilon=self._epsilon(undo, largest))
-                judgement = judge([fitted(trial) for trial in self._trials], self._noise)
-                if judgement.verdict != "biased":
-                    return Account(names, judgement, fitted, fitted)
+            if self._is_near(undo, largest):
+                epsilon = self._epsilon(undo, largest)
+                judgement = judge([undo(trial, epsilon=epsilon) for trial in self._trials], self._noise)
+                if judgement.verdict != "biased" and not (
+                    divisors and self._hides_ties(divisors[0], epsilon)
+                ):
+                    divide_out = partial(_divided_out, divisors=divisors, epsilon=epsilon)
+                    return Account(names, judgement, partial(undo, epsilon=epsilon), divide_out)
         return None
 
-    def _near(self, trial: Trial, with_epsilon: Trial) -> bool:
-        """Whether some epsilon might bring this trial's mean into line with its truth."""
-        scale = fitted_scales([trial], self._noise)[trial.batches.shape]
-        leeway = trial.batches.probability @ np.abs(with_epsilon.estimates - trial.estimates).max(axis=1)
-        return trial.misfit(self._noise, scale, 3 * float(leeway)) <= 1
+    def _hides_ties(self, divisor: Divisor, epsilon: float) -> bool:
+        """Multiplying by a divisor of about 0 erases the outputs, so they must be 0 already."""
+        for trial in self._trials:
+            erased = replace(trial, outputs=np.ones_like(trial.outputs))
+            tied = _multiplied(erased, divisor(trial.batches, epsilon)).outputs < 1e-5
+            if divisor.largest_epsilon and has_signal(trial.outputs, tied, self._noise):
+                return True
+        return False
+
+    def _is_near(self, undo: Callable[..., Trial], largest: float) -> bool:
+        """Whether some epsilon might bring each trial's mean into line with its truth."""
+        for position, original in enumerate(self._trials):
+            trial = undo(original, epsilon=0.0)
+            scale = fitted_scales([trial], self._noise)[trial.batches.shape]
+            reach = (
+                np.abs(undo(original, epsilon=largest).estimates - trial.estimates).max(axis=1)
+                if largest
+                else 0
+            )
+            if (
+                not trial.misfit(self._noise, scale, 3 * float(np.sum(trial.batches.probability * reach)))
+                <= 1
+            ):
+                # The trial that refutes one guess is likely to refute the next.
+                self._trials.insert(0, self._trials.pop(position))
+                return False
+        return True
 
     def _epsilon(self, undo: Callable[..., Trial], largest: float) -> float:
         """The epsilon that fits best, by the secant method on the least-squares residual."""
@@ -200,7 +249,7 @@ class Search:
 
     def _whitened(self, names: tuple[str, ...], whitening: Whitening) -> Account | None:
         outer = [_DIVISORS[name][0] for name in names if name in _DIVISORS and name not in _STDS]
-        divide_out = partial(_undone, divisors=outer, epsilon=0.0, drops=_DROPS in names)
+        divide_out = partial(_divided_out, divisors=outer, epsilon=0.0)
         divided = cache(divide_out)
         if not all(whitening.is_plausible(divided(trial)) for trial in self._trials):
             return None
@@ -208,8 +257,8 @@ class Search:
 
             def undo(
                 trial: Trial,
-                whitened: Callable[[Trial], Array] = whitened,
-                base: Callable[[Trial], Array] = base,
+                whitened: Base = whitened,
+                base: Base = base,
             ) -> Trial | None:
                 trial = divide_out(trial)
                 holds = whitening.matches([trial], whitened, self._noise)
@@ -224,7 +273,7 @@ class Search:
 
     def _candidates(
         self, names: tuple[str, ...], whitening: Whitening, divide_out: Callable[[Trial], Trial]
-    ) -> Iterator[tuple[Callable[[Trial], Array], Callable[[Trial], Array]]]:
+    ) -> Iterator[tuple[Base, Base]]:
         """What may have been whitened, and that without its own practices."""
 
         def defined(trial: Trial, definition: Definition) -> Array:
@@ -240,7 +289,11 @@ class Search:
                 whitened = partial(over_std, divisor=divisor, epsilon=epsilon)
                 yield whitened, partial(defined, definition=definitions.group_mean)
             return
-        for definition in _BASES_THAT_DROP if _DROPS in names else _BASES:
+        if _DROPS in names:
+            for dropping in definitions.dropping_truncated_steps(definitions.gae):
+                yield partial(defined, definition=dropping), partial(defined, definition=definitions.gae)
+            return
+        for definition in _BASES:
             yield (partial(defined, definition=definition),) * 2
         retry = self._retry
         if retry is not None and whitening.centres and whitening.population != "cells":

@@ -267,6 +267,7 @@ class Prober:
             batches = batches.changed(old_log_probs=old)
             with contextlib.suppress(CallFailed):
                 outputs = self._run(batches, "float32")[0]
-                if not np.isfinite(outputs).all():
+                # An answer that float32 cannot hold is no fault of the function's.
+                if not np.isfinite(outputs).all() and np.abs(self._run(batches)).max() < 1e30:
                     message = "In float32, a log-ratio of 100 makes it return NaN or infinity."
                     yield finding("extreme-ratio", message, "note", self._case(batches, outputs))

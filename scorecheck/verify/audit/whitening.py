@@ -82,8 +82,9 @@ class Whitening:
         centred = base - self._mean(batches, base)
         variance = self._mean(batches, centred**2).ravel()
         slack = (noise + FLOOR / 4) * (input_size(batches) + np.abs(base).max(axis=(1, 2))) * 4
-        # What a tied batch gives is round-off over an epsilon. A probe looks at those.
         untied = np.sqrt(variance) > 30 * slack
+        if self.centres and has_signal(trial.outputs, np.sqrt(variance) < 1e-6 * slack, noise):
+            return None
         expected = ((centred if self.centres else base) * batches["mask"])[untied]
         outputs = trial.outputs[untied]
         overlap = (expected * outputs).sum(axis=(1, 2))
@@ -96,10 +97,16 @@ class Whitening:
         return _Spread(divisor, variance[untied], count[untied], slack[untied])
 
 
+def has_signal(outputs: Array, tied: Array, noise: float) -> bool:
+    """Whether tied rewards give outputs of ordinary size. In float32, round-off over an epsilon may."""
+    sizes = np.abs(outputs[tied]) / max(float(np.abs(outputs[~tied]).max(initial=0.0)), 1e-300)
+    return noise < 1e-9 and bool(((sizes > 1e-3) & (sizes < 100)).any())
+
+
 def _fits(membership: Array, divisor: Array, std: Array, slack: Array, power: int, largest: float) -> bool:
     """Whether (c · divisor)^power = std^power + ε, for one small ε and a c for each shape."""
     if not len(divisor):
-        return False
+        return True
     weight = 1 / (slack * std ** (power - 1))
     columns = membership * (divisor**power * weight)[:, None]
     columns = columns / np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
