@@ -14,7 +14,7 @@ from timing import duration, print_table
 
 from scorecheck import estimators as e
 
-SHAPES = ((512, 256, 1), (512, 64, 32), (16384, 1, 8), (32, 8, 2048))
+SHAPES = ((512, 256, 1), (512, 64, 32), (16384, 1, 8), (64, 16, 1600), (64, 16, 2100))
 FITTED = (e.reinforce, e.reward_to_go_gradient, e.gpomdp, e.importance_sampled_gradient)
 CALLS = {
     **{

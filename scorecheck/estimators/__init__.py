@@ -20,9 +20,31 @@ from scorecheck.estimators.importance import (
 )
 from scorecheck.estimators.kl import kl_k1, kl_k2, kl_k3
 from scorecheck.estimators.natural import fisher_matrix, fisher_vector_product, natural_gradient, natural_step
+from scorecheck.estimators.policies import (
+    GaussianPolicy,
+    LogisticPolicy,
+    Policy,
+    SoftmaxPolicy,
+    Spaces,
+    linear_policy,
+)
 from scorecheck.estimators.returns import discounted_returns, gae, td_lambda, vtrace
+from scorecheck.estimators.rollouts import LQR, Episodes, TabularWorld, World, rollout
+from scorecheck.estimators.rollouts_gymnasium import GymnasiumWorld
+from scorecheck.estimators.search import SearchResult, policy_search
 
 __all__ = [
+    "LQR",
+    "Episodes",
+    "GaussianPolicy",
+    "GymnasiumWorld",
+    "LogisticPolicy",
+    "Policy",
+    "SearchResult",
+    "SoftmaxPolicy",
+    "Spaces",
+    "TabularWorld",
+    "World",
     "discounted_returns",
     "dr_grpo",
     "effective_sample_size",
@@ -41,14 +63,17 @@ __all__ = [
     "kl_k2",
     "kl_k3",
     "leave_one_out",
+    "linear_policy",
     "mixture_log_probs",
     "natural_gradient",
     "natural_step",
     "optimal_baseline",
     "per_decision_value",
+    "policy_search",
     "reinforce",
     "reward_to_go_gradient",
     "rloo",
+    "rollout",
     "self_normalised_value",
     "td_lambda",
     "vtrace",

@@ -10,6 +10,8 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 Flags: TypeAlias = NDArray[np.bool_]
 
 FLOAT32, FLOAT64, BOOL = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.bool_)
+# The relative error of a sum of products in each type, with room to spare.
+ROUND_OFF = {dtype: 16 * float(np.finfo(dtype).eps) for dtype in (FLOAT32, FLOAT64)}
 
 
 def as_array(name: str, value: ArrayLike) -> NDArray[Any]:

@@ -77,7 +77,7 @@ def optimal_baseline(
     """
     scores, returns = _episodes(grad_log_probs, rewards, mask, gamma)
     baselines = np.empty(scores.shape, scores.dtype)
-    load("scores").optimal_baseline_gradient(scores[:, None], returns[:, None], baselines)
+    _optimal(scores[:, None], returns[:, None], baselines)
     return baselines
 
 
@@ -171,8 +171,7 @@ def baselined_mean(scores: Floats, returns: Floats, baseline: Baseline) -> Float
         if baseline is not None:
             gradient -= _constant(baseline, scores) * scores.sum(axis=0)
     elif _is_optimal(baseline):
-        gradient = load("scores").optimal_baseline_gradient(scores[:, None], returns[:, None], None)
-        return gradient
+        return _optimal(scores[:, None], returns[:, None])
     else:
         kernels = load("groups")
         gradient = kernels.advantages(returns, None, len(returns), kernels.LEAVE_ONE_OUT, 0.0).dot(scores)
@@ -192,14 +191,18 @@ def _baselined_steps(
             gradient -= _constant(baseline, scores) * (powers @ scores.sum(axis=0))
     elif _is_optimal(baseline):
         # Padding has a score of 0, and so no weight in the fit.
-        gradient = load("scores").optimal_baseline_gradient(scores, signal, None)
-        return gradient
+        return _optimal(scores, signal)
     elif real is None:
         gradient = np.tensordot(leave_one_out(signal.T).T, scores)
     else:
         times = np.where(real, np.arange(horizon, dtype=np.int32), horizon)
         gradient = np.tensordot(leave_one_out(signal.ravel(), times.ravel()).reshape(signal.shape), scores)
     gradient /= rows
+    return gradient
+
+
+def _optimal(scores: Floats, signal: Floats, baselines: Floats | None = None) -> Floats:
+    gradient: Floats = load("scores").optimal_baseline_gradient(scores, signal, baselines)
     return gradient
 
 

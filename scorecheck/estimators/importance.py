@@ -26,6 +26,7 @@ from scorecheck.estimators._arrays import (
     wrong_shape,
 )
 from scorecheck.estimators.gradients import Baseline, baselined_mean, episode_scores
+from scorecheck.estimators.natural import natural_gradient
 
 Scalar = np.floating[Any]
 
@@ -180,7 +181,8 @@ def importance_sampled_gradient(
     g = (1 / B) Σ_i w_i s_i (R_i - b_i), with s_i = Σ_t ∇ log π(a_t | s_t)
 
     Unbiased. With no baseline it is the gradient of `importance_sampled_value`, and at the sampling policy
-    it equals `reinforce` with the same baseline, sample by sample (`scorecheck derive importance-sampling-gradient`).
+    it equals `reinforce` with the same baseline, sample by sample (`scorecheck derive
+    importance-sampling-gradient`).
 
     Args:
         grad_log_probs: [B, T, P] or [B, P], under the current policy.
@@ -221,7 +223,11 @@ def generalised_baseline(
     batch = _Batch(
         mask, log_probs=log_probs, old_log_probs=old_log_probs, rewards=rewards, grad_log_probs=grad_log_probs
     )
-    return _fit(batch.scores(), batch.returns(gamma), batch.shares()).astype(batch.dtype)
+    scores, shares = batch.scores(), batch.shares()
+    # Directions that hold only the round-off of the scores' own type count as empty.
+    cutoff = 10 * scores.shape[1] ** 0.5 * max(float(np.finfo(batch.dtype).eps), 1e-14)
+    fitted = np.linalg.lstsq(shares[:, None] * scores, shares * batch.returns(gamma), rcond=cutoff)[0]
+    return fitted.astype(batch.dtype)
 
 
 def generalised_baseline_value(
@@ -238,8 +244,9 @@ def generalised_baseline_value(
 
     U = (1 / B) Σ_i w_i (R_i - b_iᵀ s_i)
 
-    Unbiased (`scorecheck derive generalised-baseline`), because b_i is `generalised_baseline` fitted on the
-    folds that do not hold episode i. The fit needs many more episodes than parameters to remove variance.
+    Unbiased (`scorecheck derive generalised-baseline`), because b_i is fitted on the folds that do not hold
+    episode i. The fit tends to `generalised_baseline` as B grows. It has an intercept and is shrunk towards
+    0, or it would extrapolate wildly to rare episodes. Even so it needs B well above P to remove variance.
 
     Args:
         grad_log_probs: [B, T, P] or [B, P], under the current policy.
@@ -254,19 +261,28 @@ def generalised_baseline_value(
         mask, log_probs=log_probs, old_log_probs=old_log_probs, rewards=rewards, grad_log_probs=grad_log_probs
     )
     scores, returns, weights = batch.scores(), batch.returns(gamma), batch.weights()
-    fold_of = np.arange(len(returns)) % folds
     total = 0.0
     for fold in range(min(folds, len(returns))):
-        held = fold_of == fold
-        fitted = _fit(scores[~held], returns[~held], weights[~held])
-        total += weights[held] @ (returns[held] - scores[held] @ fitted)
+        held = slice(fold, None, folds)
+        fitted = _shrunken_fit(*(np.delete(array, held, axis=0) for array in (scores, returns, weights)))
+        total += float(weights[held] @ (returns[held] - scores[held] @ fitted))
     return batch.scalar(total / len(returns))
 
 
-def _fit(scores: Floats, returns: Floats, weights: Floats) -> Floats:
-    # Directions that hold only the round-off of the scores' own type count as empty.
-    cutoff = 10 * scores.shape[1] ** 0.5 * max(float(np.finfo(scores.dtype).eps), 1e-14)
-    return np.linalg.lstsq(weights[:, None] * scores, weights * returns, rcond=cutoff)[0]
+def _shrunken_fit(scores: Floats, returns: Floats, weights: Floats) -> Floats:
+    """Regress w R on w s, with an intercept and a ridge worth P episodes. The arguments are overwritten."""
+    rows, width = scores.shape
+    if rows < 2 or not weights.any():
+        return np.zeros(width)
+    weights /= weights.max()
+    returns *= weights
+    scores *= weights[:, None]
+    sizes = np.sqrt(np.einsum("bp,bp->p", scores, scores) / rows)
+    sizes[sizes == 0] = 1
+    scores -= scores.mean(axis=0)
+    scores /= sizes
+    targets = (returns - returns.mean()).astype(scores.dtype)
+    return np.asarray(natural_gradient(scores, targets, baseline=None, damping=width / rows) / sizes)
 
 
 def _exponential(log_weights: Floats, dtype: np.dtype[Any]) -> Floats:
@@ -296,11 +312,14 @@ class _Batch:
 
     def log_ratios(self) -> Floats:
         """Return [B, T] log-ratios, or their [B, 1] sums if either side came summed."""
-        new, old = self.steps("log_probs"), self.steps("old_log_probs")
-        if new.shape != old.shape:
-            new, old = (side.sum(axis=1, dtype=np.float64, keepdims=True) for side in (new, old))
-        ratios: Floats = np.subtract(new, old, dtype=np.float64)
-        return ratios
+        new, old = self.arrays["log_probs"], self.arrays["old_log_probs"]
+        if new.ndim == old.ndim == 2:
+            ratios = new.astype(np.float64)
+            with np.errstate(invalid="ignore", over="ignore"):
+                ratios -= old
+            return without_padding(ratios, self.mask)
+        new, old = (self.steps(name).sum(axis=1, dtype=np.float64) for name in ("log_probs", "old_log_probs"))
+        return np.asarray(new - old)[:, None]
 
     def weights(self) -> Floats:
         return _exponential(self.log_ratios().sum(axis=1), self.dtype)
@@ -309,10 +328,9 @@ class _Batch:
         """Return the weights divided by their sum, which stays in range at any horizon."""
         logs = self.log_ratios().sum(axis=1)
         if logs.max() == -np.inf:
-            return np.zeros_like(logs)
+            return np.zeros(len(logs))
         relative = np.exp(logs - logs.max())
-        shares: Floats = relative / relative.sum()
-        return shares
+        return np.asarray(relative / relative.sum(), np.float64)
 
     def returns(self, gamma: float) -> Floats:
         return episode_returns(self.arrays["rewards"], self.mask, gamma).astype(np.float64)

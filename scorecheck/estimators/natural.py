@@ -16,6 +16,7 @@ from scorecheck.estimators._arrays import (
     wrong_shape,
 )
 from scorecheck.estimators._kernels import load
+from scorecheck.estimators._krylov import solve_from_products
 from scorecheck.estimators.gradients import Baseline, reinforce
 
 Product: TypeAlias = Callable[[Floats], ArrayLike]
@@ -87,7 +88,7 @@ def natural_step(
     if fisher.shape != gradient.shape * 2:
         raise wrong_shape("fisher", fisher, f"{gradient.shape * 2}, to match gradient")
     load("solvers").check_semidefinite(fisher)
-    return _step(fisher.astype(np.float64, order="C"), gradient, max_kl, damping)
+    return _step(fisher.copy(), gradient, max_kl, damping)
 
 
 def natural_gradient(
@@ -109,8 +110,8 @@ def natural_gradient(
     Args:
         grad_log_probs, rewards, mask, gamma, baseline: as in `reinforce`.
         max_kl, damping: as in `natural_step`.
-        matrix_free: solve from products with F, in memory that is linear in P. By default it does so when
-            the matrix is large, and would take far more memory than the scores.
+        matrix_free: solve from products with F, without forming it. By default it does so when the
+            matrix is large, and would take far more memory than the scores.
     """
     scores, rewards = as_floats(("grad_log_probs", "rewards"), grad_log_probs, rewards)
     gradient = reinforce(scores, rewards, mask, gamma=gamma, baseline=baseline)
@@ -146,8 +147,7 @@ def _checked_product(fisher: Product, vector: Floats) -> Floats:
 
 
 def _step(fisher: Floats | Product, gradient: Floats, max_kl: float | None, damping: float) -> Floats:
-    solvers = load("solvers")
-    solve = solvers.solve_from_products if callable(fisher) else solvers.solve_from_matrix
+    solve: Any = solve_from_products if callable(fisher) else load("solvers").solve_from_matrix
     direction: Floats = solve(fisher, gradient, as_number("damping", damping, _LARGEST))
     if max_kl is not None:
         # dᵀ F d = gᵀ F⁺ F F⁺ g = gᵀ d.

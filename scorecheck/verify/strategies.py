@@ -72,7 +72,7 @@ def worlds(
     """Generate tabular worlds, each with a softmax policy whose parameters all states share.
 
     Args:
-        max_states, max_actions, max_parameters: the largest sizes. The first state offers at least two actions.
+        max_states, max_actions, max_parameters: the largest sizes. The first state always offers a choice.
         rewards: the strategy for one step's reward.
         deterministic: leave nothing to chance but the policy: one start, and one outcome of each action.
     """
@@ -108,7 +108,8 @@ def policies(draw: st.DrawFn, world: World) -> World:
     offered = world.chance.any(axis=-1)
     logits = np.full(offered.shape, UNAVAILABLE)
     logits[offered] = [draw(_LOGITS) for _ in range(offered.sum())]
-    return draw(st.builds(replace, st.just(world), logits=st.just(logits)))
+    changed: World = draw(st.builds(replace, st.just(world), logits=st.just(logits)))
+    return changed
 
 
 def layouts(

@@ -165,6 +165,7 @@ def test_a_bad_value_is_refused_by_name(name, change, message):
         (lambda: e.natural_step([[1, 2], [2, 1]], [1, 2]), "positive semi-definite"),
         (lambda: e.natural_step([[1, 1], [0, 1]], [1, 2]), "symmetric"),
         (lambda: e.natural_step(np.negative, [1, 2]), "positive semi-definite"),
+        (lambda: e.natural_step(np.exp, [1, 2]), "must be linear"),
         (lambda: e.natural_step(np.sum, [1, 2]), "fisher's product has shape"),
         (lambda: e.mixture_log_probs(np.zeros((2, 3)), [1, 1, 1]), "counts has shape"),
         (lambda: e.mixture_log_probs(np.zeros((2, 3)), [0, 0]), "counts must be"),

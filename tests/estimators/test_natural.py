@@ -78,3 +78,31 @@ def test_no_signal_gives_no_step_and_nan_is_not_hidden(matrix_free):
     assert not step(np.zeros((3, 2)), [1, 2, 3]).any()
     assert not step(np.eye(3), [2, 2, 2]).any()
     assert np.isnan(step([[np.nan, 1], [1, 2]], [1, 2])).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("states", "actions"), [(1, 2), (6, 3), (12, 10), (110, 5)])
+def test_a_tabular_softmax_with_rare_actions_and_unseen_states_matches_least_squares(states, actions, dtype):
+    rng = np.random.default_rng(2)
+    policy, count = rng.dirichlet(np.ones(actions) / 2, states), 4 * states * actions
+    seen = rng.integers(max(1, states - 1), size=count)
+    taken = (policy[seen].cumsum(axis=1) < rng.random((count, 1))).sum(axis=1)
+    scores, returns = np.zeros((count, states, actions)), rng.normal(size=count)
+    scores[np.arange(count), seen] = np.eye(actions)[taken] - policy[seen]
+    scores = scores.reshape(count, -1)
+    step = e.natural_gradient(scores.astype(dtype), returns.astype(dtype), baseline=None)
+    # Fitted values, since the step is ill-determined along actions that hardly ever matter.
+    assert_near(scores @ step, scores @ np.linalg.lstsq(scores, returns, rcond=1e-10)[0], 0.01)
+
+
+@pytest.mark.parametrize("matrix_free", [False, True])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-2), (np.float64, 1e-9)])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_round_off_of_a_large_batch_is_not_inverted(seed, dtype, tolerance, matrix_free):
+    rng = np.random.default_rng(seed)
+    policy = rng.dirichlet(np.ones(5))
+    scores, returns = np.eye(5)[rng.choice(5, 100_000, p=policy)] - policy, rng.normal(3, 1, 100_000)
+    step = e.natural_gradient(
+        scores.astype(dtype), returns.astype(dtype), baseline=None, matrix_free=matrix_free
+    )
+    assert_near(step, np.linalg.lstsq(scores, returns, rcond=1e-10)[0], tolerance)

@@ -1,4 +1,4 @@
-"""The scans against their definitions as sums, on shapes that cross every vector, block and thread boundary."""
+"""The scans against their definitions as sums, across every vector, block and thread boundary."""
 
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor

@@ -82,3 +82,10 @@ def test_fitted_control_variate_removes_most_variance_by_enumeration():
 
     plain = variance(lambda s, logs, r: e.importance_sampled_value(logs, logs, r))
     assert variance(lambda s, logs, r: e.generalised_baseline_value(s, logs, logs, r)) < plain / 10
+
+
+def test_fitted_control_variate_is_unmoved_by_units_and_by_an_offset_on_policy():
+    rng = np.random.default_rng(0)
+    scores, returns, logs = rng.normal(size=(20, 3)), rng.normal(size=20), np.zeros(20)
+    moved = e.generalised_baseline_value(scores * [1e-6, 1, 1e6], logs, logs, returns + 100)
+    assert moved - 100 == pytest.approx(e.generalised_baseline_value(scores, logs, logs, returns))

@@ -17,13 +17,13 @@ WIDEST = 128
 
 
 def gram(rows: Floats, mask: Flags | None, episodes: int) -> Floats:
-    """Return the upper triangle of rowsᵀ rows / episodes in float64, for the [N, P] rows that `mask` marks."""
+    """Return the upper triangle of rowsᵀ rows / episodes, for the [N, P] rows that `mask` marks."""
     count, width = rows.shape
     if width > WIDEST:
         real = rows if mask is None else rows[mask]
         syrk = blas.get_blas_funcs("syrk", (real,))
-        lower = syrk(1 / episodes, real.T, lower=1) if len(real) else np.zeros((width, width), order="F")
-        return np.asarray(lower.T, np.float64)
+        lower = syrk(1 / episodes, real.T, lower=1) if len(real) else np.zeros((width, width)).T
+        return np.asarray(lower.T)
     arguments = np.ascontiguousarray(rows), mask, 1 / episodes
     total, *others = over_rows(_gram, arguments, count, rows.nbytes, DEPTH)
     for other in others:

@@ -1,16 +1,10 @@
 """The least-norm solution of F d = g, for a positive semi-definite F that may be singular."""
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy.linalg import lapack
-from scipy.sparse.linalg import LinearOperator, lsmr
 
-from scorecheck.estimators._arrays import FLOAT32, FLOAT64, Floats
+from scorecheck.estimators._arrays import FLOAT64, ROUND_OFF, Floats
 from scorecheck.estimators._kernels.compiler import compiled, lean, unsigned
-
-# The relative error of a sum of products in each type, with room to spare.
-ROUND_OFF = {dtype: 16 * float(np.finfo(dtype).eps) for dtype in (FLOAT32, FLOAT64)}
 
 
 def check_semidefinite(fisher: Floats) -> None:
@@ -112,49 +106,13 @@ def _reflect(x: Floats, tail: Floats, lead: float, k: int, rank: int) -> None:
 
 
 def solve_from_matrix(fisher: Floats, gradient: Floats, damping: float) -> Floats:
-    """Solve from the upper triangle of a float64 F, which is overwritten, by pivoted Cholesky."""
+    """Solve from the upper triangle of F, which may be overwritten, by pivoted Cholesky."""
     size, round_off = len(gradient), ROUND_OFF[gradient.dtype]
     if not size:
         return gradient.copy()
+    # A large float32 matrix is factored as it is, which spares a copy of twice its size.
+    fisher = np.ascontiguousarray(fisher, FLOAT64 if size <= 512 else None)
+    factorise = lapack.dpstrf if fisher.dtype == FLOAT64 else lapack.spstrf
     scales = _equilibrate(fisher, damping, round_off)
-    lower, pivots, rank, _ = lapack.dpstrf(fisher.T, size**0.5 * round_off, 1, 1)
+    lower, pivots, rank, _ = factorise(fisher.T, size**0.5 * round_off, 1, 1)
     return _solve_factored(lower.T, pivots, rank, scales, gradient)
-
-
-def solve_from_products(fisher: Callable[[Floats], Floats], gradient: Floats, damping: float) -> Floats:
-    """Solve by conjugate gradients, which from 0 never leave the range of F as long as g lies in it."""
-    size, round_off = len(gradient), ROUND_OFF[gradient.dtype]
-    target, limit = gradient.astype(np.float64), 20 * size + 100
-
-    def product(vector: Floats) -> Floats:
-        return fisher(vector.astype(gradient.dtype)) + damping * vector
-
-    length = float(np.linalg.norm(target))
-    if not 0 < length < np.inf:
-        return target * np.nan if length else target
-    target /= length
-    direction, residual, search = np.zeros(size), target.copy(), target.copy()
-    squared, largest = 1.0, 0.0
-    for _ in range(limit):
-        image = product(search)
-        curvature = float(search @ image) / float(search @ search)
-        largest = max(largest, curvature)
-        if np.isnan(curvature):
-            return target * np.nan
-        if curvature < -(round_off**0.5) * largest:
-            raise ValueError("fisher must be positive semi-definite")
-        if curvature <= round_off * largest:
-            break
-        rate = squared / float(search @ image)
-        direction += rate * search
-        residual -= rate * image
-        squared, before = float(residual @ residual), squared
-        if squared**0.5 <= 16 * round_off:
-            return direction * length
-        search = residual + squared / before * search
-    # Part of g lies where F has no curvature. Least squares leaves that part out, in more products.
-    operator = LinearOperator((size, size), matvec=product, rmatvec=product, dtype=np.float64)
-    direction, stop, *_ = lsmr(operator, target, atol=round_off, btol=round_off, conlim=0, maxiter=limit)
-    if stop == 7:
-        raise ValueError(f"fisher is too ill-conditioned to solve from {limit} products; add damping")
-    return np.asarray(direction * length)
