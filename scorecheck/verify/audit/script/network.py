@@ -1,0 +1,160 @@
+"""Watches a script's networks: scripts the critic, and records which states each loss pulls on.
+
+A state is known by the bytes of the row that enters a network's first layer. That identity follows the
+tensor through the layers, to any output of width 1 (a critic) and to the log-probabilities.
+"""
+
+import contextlib
+import hashlib
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import torch
+from torch.nn import functional
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+
+from scorecheck.verify.audit.backends import Array, Backend
+
+Key = int
+Pull = dict[Key, float]
+"""The gradient of one loss with respect to one output of a network, for each state."""
+
+_ROWS = "_scorecheck_rows"
+# For each layer, how many trailing axes make one input.
+_LAYERS = {
+    functional.linear: 1,
+    functional.layer_norm: 1,
+    functional.conv1d: 2,
+    functional.conv2d: 3,
+    functional.embedding: 0,
+}
+_BACKWARDS = (torch.Tensor.backward, torch.autograd.backward, torch.autograd.grad)
+_GATHERS = (torch.gather, torch.Tensor.gather, torch.take_along_dim, torch.Tensor.take_along_dim)
+_REORDERS = (torch.stack, torch.index_select, torch.Tensor.index_select, torch.flip, torch.Tensor.flip)
+
+
+def key_of(row: Any) -> Key:
+    data = np.ascontiguousarray(Backend().numpy(row), np.float32).tobytes()
+    return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest())
+
+
+def scripted_value(key: Key) -> float:
+    """The critic: between 0.5 and 1.5 in size, so that no term of an advantage is small enough to hide."""
+    return (0.5 + (key >> 1) % 2**16 / 2**16) * (1 if key & 1 else -1)
+
+
+class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """Calls `on_backward` after each backward pass, with the pulls on critics and on log-probabilities."""
+
+    def __init__(self, on_backward: Callable[[list[Pull], list[Pull]], None]) -> None:
+        super().__init__()
+        self.on_backward = on_backward
+        self.seen: set[Key] = set()
+        self.valued: set[Key] = set()
+        """The states that a critic was asked about, without a gradient."""
+        self.latest: Sequence[Key] = ()
+        self.has_critic = False
+        self._critics: dict[object, Pull] = defaultdict(dict)
+        self._policies: dict[object, Pull] = defaultdict(dict)
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if func in _BACKWARDS:
+            pulls = list(self._critics.values()), list(self._policies.values())
+            self._critics.clear()
+            self._policies.clear()
+            self.on_backward(*pulls)
+        elif func in _LAYERS and len(args) > 1:
+            return self._layer(func, args[0], args[1], result)
+        elif (rows := _rows_of(args)) and not _reorders(func, args):
+            for output in result if isinstance(result, tuple) else [result]:
+                _tag(output, rows)
+            if func in _GATHERS and result.numel() == len(rows):
+                # Where probabilities are gathered, the pull on their logarithm is theirs times them.
+                factor = result.detach() if bool((result > 0).all()) else 1
+                self._listen(result, rows, self._policies, "gather", factor)
+        return result
+
+    def _layer(self, func: Any, inputs: Any, weight: Any, result: Any) -> Any:
+        rows = getattr(inputs, _ROWS, None)
+        if rows is None:
+            count = math.prod(inputs.shape[: inputs.dim() - _LAYERS[func]])
+            rows = [key_of(row) for row in Backend().numpy(inputs).reshape(count, -1)] if count else []
+            self.seen.update(rows)
+        self.latest = rows
+        if func is functional.linear and result.shape[-1:] == (1,) and result.numel() == len(rows):
+            self.has_critic = True
+            scripted = result.new_tensor([scripted_value(key) for key in rows]).reshape(result.shape)
+            result = result - result.detach() + scripted
+            self._listen(result, rows, self._critics, id(weight))
+            self.valued.update(rows)
+        _tag(result, rows)
+        return result
+
+    def _listen(
+        self, output: Any, rows: Sequence[Key], pulls: dict[object, Pull], site: object, factor: Any = 1
+    ) -> None:
+        def record(gradient: Any) -> None:
+            pull = pulls[site]
+            column: Array = Backend().numpy(gradient * factor).reshape(len(rows), -1)[:, 0]
+            for key, size in zip(rows, column.tolist(), strict=True):
+                pull[key] = pull.get(key, 0.0) + size
+
+        if output.requires_grad:
+            output.register_hook(record)
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        """Watch, with every optimiser's step made empty so that no ratio is ever clipped."""
+        with contextlib.ExitStack() as stack:
+            for family in vars(torch.distributions).values():
+                if isinstance(family, type) and "log_prob" in vars(family):
+                    stack.enter_context(patch.object(family, "log_prob", self._tapped(family)))
+            stack.enter_context(register_optimizer_step_pre_hook(_drop_gradients))
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+            stack.enter_context(self)
+            yield
+
+    def _tapped(self, family: Any) -> Any:
+        original = family.log_prob
+
+        def log_prob(distribution: Any, value: Any) -> Any:
+            result = original(distribution, value)
+            if rows := getattr(result, _ROWS, None):
+                self._listen(result, rows, self._policies, family)
+            return result
+
+        return log_prob
+
+
+def _drop_gradients(optimiser: Any, args: Any, kwargs: Any) -> None:
+    optimiser.zero_grad(set_to_none=True)
+
+
+def _rows_of(args: Sequence[Any]) -> Sequence[Key] | None:
+    """The states behind an operation's arguments. Stored outputs yield to those with a gradient."""
+    tensors = args[0] if args and isinstance(args[0], list | tuple) else args
+    tagged = [tensor for tensor in tensors if isinstance(tensor, torch.Tensor) and hasattr(tensor, _ROWS)]
+    rows: Sequence[Key] | None = None
+    if tagged:
+        rows = getattr(max(tagged, key=lambda tensor: tensor.requires_grad), _ROWS)
+    return rows
+
+
+def _reorders(func: Any, args: Sequence[Any]) -> bool:
+    if func is torch.Tensor.__getitem__:
+        first = args[1][0] if isinstance(args[1], tuple) and args[1] else args[1]
+        return not (first is None or isinstance(first, slice | type(...)))
+    return func in _REORDERS
+
+
+def _tag(output: Any, rows: Sequence[Key]) -> None:
+    """Mark a tensor whose leading axes still run over the rows."""
+    if isinstance(output, torch.Tensor) and not isinstance(output, torch.nn.Parameter):
+        shape = tuple(output.shape)
+        if any(math.prod(shape[:axes]) == len(rows) for axes in range(len(shape) + 1)):
+            setattr(output, _ROWS, rows)
