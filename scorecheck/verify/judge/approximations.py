@@ -179,6 +179,8 @@ class _Expansion:
                 return Fraction(1)
             case t.Entry(inner) | t.Vector(_, inner) | t.Sum(_, inner) | t.Series(body=inner):
                 return self._written_order(inner)
+            case t.Draws(body=inner) | t.Rollout(body=inner):
+                return self._written_order(inner)
             case t.Pow(base, t.Num(exponent)) if exponent > 0:
                 return self._written_order(base) * exponent
             case t.Pow(base, t.Num(exponent)):

@@ -10,8 +10,8 @@ from scorecheck.errors import ScorecheckError
 from scorecheck.verify.judge import premises
 from scorecheck.verify.proof import kernel
 from scorecheck.verify.proof.printing import show
-from scorecheck.verify.proof.refuter import Search, Witness, cross_check, refute
-from scorecheck.verify.proof.terms import Claim, Term
+from scorecheck.verify.proof.refuter import Search, Witness, cross_check, is_plainly_false, refute
+from scorecheck.verify.proof.terms import ZERO, Claim, Term
 from scorecheck.verify.statements import Judgement, Statement
 
 _NOTHING = Search(None, ())
@@ -56,9 +56,18 @@ class Court:
     def _prove(self, claim: Claim, nonzero: Sequence[Term]) -> Certificate | None:
         # A proof without the hypotheses says more, and needs no model of them.
         for attempt in dict.fromkeys((replace(claim, hypotheses=()), premises.relevant(claim))):
+            # A verdict asks the kernel even so, in order that a conflict comes to light.
+            if not self.refuting and is_plainly_false(attempt):
+                continue
             if (proof := kernel.prove(attempt)) is None:
                 continue
             divisors = tuple(dict.fromkeys((*proof.nonzero, *nonzero)))
+            unused = claim.hypotheses and not attempt.hypotheses
+            if unused and any(
+                kernel.prove(replace(claim, left=z, right=ZERO, relation="=")) for z in divisors
+            ):
+                self._obstacle = "The proof divides by a term that the hypotheses make 0."
+                return None
             check = cross_check(attempt, divisors)
             if check.witness:
                 found = check.witness.counterexample()

@@ -113,6 +113,8 @@ def _both(court: Court, left: Side, first: Optimum, right: Side, second: Optimum
     aligned = _increasing_together(court, f, g)
     if aligned and first.argument:
         return court.proved(same + aligned, "The objectives rise and fall together.")
+    if first.argument and not first.constraint and (opposed := _opposed(court, f, g)):
+        return court.refuted(opposed, "Where one side is best, the other is worst. The values are two costs.")
     one, other = _bowl(court, left), _bowl(court, right)
     witness: Witness | None = None
     if one and other:
@@ -163,6 +165,13 @@ def _increasing_together(court: Court, f: Objective, g: Objective) -> Certificat
             claims = court.claim(rise, mul(ratio, factor, reference)), court.claim(t.ZERO, factor, "≤")
             if certificate := court.prove(*claims, nonzero=() if factor is t.ONE else (factor,)):
                 return certificate
+    return None
+
+
+def _opposed(court: Court, f: Objective, g: Objective) -> Witness | None:
+    """Return two points whose costs differ, if one objective falls just when the other rises."""
+    if court.refuting and court.statement.relation == "=" and _increasing_together(court, f, g.negated):
+        return court.refute(court.claim(f.term, f.at(f.another_point(f.variable.name)))).witness
     return None
 
 

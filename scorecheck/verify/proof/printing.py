@@ -228,8 +228,8 @@ def _text(term: Term) -> _Text:
             divides = isinstance(exponent, t.Num) and exponent.value < 0
             return _product(term) if divides else _power(base, exponent)
         case t.Log(argument):
-            text, level = _text(argument)
-            return (f"log {text}", _PRODUCT) if level == _ATOM else (f"log({text})", _PRODUCT)
+            bare = isinstance(argument, t.Apply)
+            return (f"log {show(argument)}", _OPERATOR) if bare else (f"log({show(argument)})", _PRODUCT)
         case t.Sum(variable, body):
             return _total(variable, body)
         case t.Series(variable, first, last, body) | t.Product(variable, first, last, body):

@@ -94,6 +94,9 @@ CASES = {
         "same argmin": says(argmin(SECOND_MOMENT), "=", argmin(WITHOUT_CONSTANT)),
         "argmax of a log": says(argmax(t.Log(P(x, d))), "=", argmax(P(x, d))),
         "argmax is argmin of minus": says(argmax(y.F(d)), "=", argmin(mul(-3, y.F(d)), d)),
+        "likelihood maximised, kl minimised": says(
+            argmax(t.Sum(x, mul(y.p(x), t.Log(P(x, d))))), "=", argmin(y.kl(y.p(x), P(x, d)), d)
+        ),
         "optimal baseline": says(argmin(SECOND_MOMENT), "=", BEST),
         "least squares value": says(minimum(mean(power(sub(R(x), b), 2))), "=", y.variance(R(x))),
         "generalised baseline": says(argmin(RESIDUAL, d), "=", inverse_times(y.FISHER, y.GRADIENT), **VECTOR),
@@ -131,6 +134,9 @@ CASES = {
             minimum(SECOND_MOMENT), "=", minimum(substitute(SECOND_MOMENT, {j: i}))
         ),
         "a minimum for a maximum": says(argmax(SECOND_MOMENT, b), "=", BEST),
+        "likelihood and kl both maximised": says(
+            argmax(t.Sum(x, mul(y.p(x), t.Log(P(x, d))))), "=", argmax(y.kl(y.p(x), P(x, d)))
+        ),
         "wrong least value": says(minimum(mean(power(sub(R(x), b), 2))), "=", 0),
         "plain gradient under a metric": says(argmax(GAIN, d, (METRIC, alpha)), "∝", t.Entry(g, j), **VECTOR),
         "downhill": says(argmax(GAIN, d, (METRIC, alpha)), "∝", neg(NATURAL), **VECTOR),
@@ -139,6 +145,7 @@ CASES = {
     },
     "undecided": {
         "vacuous": says(div(mean(score()), mean(score())), "=", 1),
+        "vacuous by a hypothesis": says(div(u, u), "=", 1, hypotheses=((u, t.ZERO),)),
         "bare approximation": says(u, "≈", w),
         "ratio of averages": sampled(
             Side(div(y.average(R), y.average(y.p)), mean=y.draws(div(y.average(R), y.average(y.p)))),

@@ -1,6 +1,13 @@
 """Evaluates claims literally on small concrete models. It shares only the term types with the kernel."""
 
 from scorecheck.verify.proof.refuter.model import Shape
-from scorecheck.verify.proof.refuter.search import Search, Witness, cross_check, refute, sample
+from scorecheck.verify.proof.refuter.search import (
+    Search,
+    Witness,
+    cross_check,
+    is_plainly_false,
+    refute,
+    sample,
+)
 
-__all__ = ["Search", "Shape", "Witness", "cross_check", "refute", "sample"]
+__all__ = ["Search", "Shape", "Witness", "cross_check", "is_plainly_false", "refute", "sample"]

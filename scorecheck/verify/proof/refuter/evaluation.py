@@ -331,6 +331,8 @@ class Evaluator:
     def _density(self, function: t.Function, given: list[Value]) -> dict[Key, Number]:
         outcomes = self.model.outcomes(function)
         if definition := self.definitions.get(function):
+            if any(function in (paths.initial, paths.dynamics) for paths in self.model.vocabulary.endless):
+                raise Undefined
             chances = [self._call(definition, self.values, *outcome, *given) for outcome in outcomes]
             return dict(zip(outcomes, _distribution(_all_positive(chances)), strict=True))
         key, coordinates = self._split(function, given)

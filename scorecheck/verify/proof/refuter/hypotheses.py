@@ -12,8 +12,7 @@ from scorecheck.verify.proof.refuter import numbers
 from scorecheck.verify.proof.refuter.evaluation import Evaluator
 from scorecheck.verify.proof.refuter.model import Value, Values
 from scorecheck.verify.proof.refuter.numbers import Number, Undefined
-from scorecheck.verify.proof.refuter.vocabulary import is_smooth, variable_order
-from scorecheck.verify.proof.substitution import subterms
+from scorecheck.verify.proof.refuter.vocabulary import Vocabulary, is_integer, is_smooth, variable_order
 
 Symbol = t.Var | t.Function
 Equation = tuple[t.Term, t.Term]
@@ -28,8 +27,7 @@ def each_setting(evaluator: Evaluator, variables: Iterable[t.Var]) -> Iterator[V
 
 
 def _symbols(term: t.Term) -> list[Symbol]:
-    functions = dict.fromkeys(node.function for node in subterms(term) if isinstance(node, t.Apply))
-    return [*sorted(term.free, key=variable_order), *functions]
+    return [*sorted(term.free, key=variable_order), *Vocabulary([term]).functions]
 
 
 def _definition(name: t.Term, body: t.Term) -> tuple[Symbol, t.Term] | None:
@@ -43,6 +41,20 @@ def _definition(name: t.Term, body: t.Term) -> tuple[Symbol, t.Term] | None:
             if len(set(variables)) == len(arguments):
                 return function, t.Lambda(variables, body)
     return None
+
+
+def _residual(left: t.Term, right: t.Term) -> t.Term:
+    sort = t.Vectors(left.index.sort) if isinstance(left, t.Vector) else getattr(left, "sort", None)  # type: ignore[arg-type]
+    if isinstance(sort, t.Vectors):
+        index = t.Var("#", sort.axis)
+        return sub(t.Entry(left, index), t.Entry(right, index))
+    return sub(left, right)
+
+
+def as_facts(equations: Sequence[Equation]) -> list[t.Term]:
+    """Return those that only fix integers, such as m = 1. They choose a model's sizes."""
+    pairs = [t.Same(*pair) for pair in equations]
+    return [pair for pair in pairs if pair.free and all(map(is_integer, (pair.left, pair.right)))]
 
 
 class Hypotheses:
@@ -61,7 +73,7 @@ class Hypotheses:
                     self.definitions[found[0]] = found[1]
                     break
             else:
-                self.residuals.append(sub(left, right))
+                self.residuals.append(_residual(left, right))
 
     def _reach(self, term: t.Term) -> list[Symbol]:
         """Return the symbols that the term depends on, through definitions too."""

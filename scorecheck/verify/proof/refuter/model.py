@@ -36,7 +36,7 @@ class Shape:
     seed: int | None = None
     """None gives plain functions and values, and a seed gives curved ones."""
     edges: bool = False
-    """Also try empty sums, negative integers, and the ends of domains."""
+    """Also try empty sums, negative integers, ties, and the ends of domains."""
 
 
 class Path(NamedTuple):
@@ -113,7 +113,7 @@ class Model:
     def canonical(self, function: t.Function, key: Key) -> Key:
         """Return the key under which the entry is stored."""
         if self.vocabulary.infinite:
-            # Functions settle in the end, which gives a sum to ∞ a geometric tail.
+            # Functions settle in the end, which gives a sum to ∞ a tail with a closed form.
             pairs = zip(self.key_sorts(function), key, strict=True)
             key = tuple(min(value, self.duration) if sort is t.INTEGER else value for sort, value in pairs)
         return (*sorted(key[:2]), *key[2:]) if function.matrix else key
@@ -184,8 +184,8 @@ class Model:
     def _real(self, domain: str, dice: formulas.Dice, position: int) -> Number:
         if self.shape.seed is None:
             return fmpq(1, 2 + position)
-        if self.shape.edges and domain != "positive" and not dice.below(6):
-            return int(domain == "unit")
+        if self.shape.edges and not dice.below(3):
+            return (1, 0, -1)[dice.below({"real": 3, "nonnegative": 2}.get(domain, 1))]
         if domain == "unit":
             return fmpq(dice.positive(6), 7)
         return fmpq(dice.signed(7) if domain == "real" else dice.positive(7), (2, 3, 5)[dice.below(3)])

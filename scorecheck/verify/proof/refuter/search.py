@@ -11,7 +11,7 @@ from scorecheck.verify.proof import terms as t
 from scorecheck.verify.proof.refuter import numbers
 from scorecheck.verify.proof.refuter.describing import describe, outline
 from scorecheck.verify.proof.refuter.evaluation import Evaluator
-from scorecheck.verify.proof.refuter.hypotheses import Hypotheses, each_setting
+from scorecheck.verify.proof.refuter.hypotheses import Hypotheses, as_facts, each_setting
 from scorecheck.verify.proof.refuter.model import Model, Shape
 from scorecheck.verify.proof.refuter.numbers import Number, OverBudget, Undefined
 from scorecheck.verify.proof.refuter.points import points
@@ -110,7 +110,11 @@ def trials(
         if (work := min(work, left)) <= 0:
             return
         evaluator = Evaluator(Model(vocabulary, shape), work)
-        facts = [*claim.facts, *(vocabulary.ranges if doubting and not shape.edges else ())]
+        facts = [
+            *claim.facts,
+            *as_facts(claim.hypotheses),
+            *(vocabulary.ranges if doubting and not shape.edges else ()),
+        ]
         with suppress(Undefined, OverBudget):
             for values in points(evaluator, facts, count):
                 evaluator.values = values
@@ -160,6 +164,11 @@ def cross_check(claim: t.Claim, nonzero: Sequence[t.Term] = ()) -> Search:
     shapes = [(_CHEAP, _CHEAP_WORK), (replace(_CHEAP, horizon=0, count=1), _CHEAP_WORK)]
     shapes += [(shape, MODEL_WORK) for shape in SHAPES]
     return _search(claim, trials(claim, shapes, nonzero, doubting=False), enough=1)
+
+
+def is_plainly_false(claim: t.Claim) -> bool:
+    """Return whether the cheapest curved model refutes the claim, which costs less than a failed proof."""
+    return _search(claim, trials(claim, [(_CHEAP, _CHEAP_WORK)], count=2)).witness is not None
 
 
 def sample(claim: t.Claim, most: int) -> list[tuple[Number, Number]]:

@@ -107,3 +107,9 @@ def actions_of(paths: t.Paths) -> t.Space:
 
 def is_smooth(sort: t.Sort) -> bool:
     return isinstance(sort, t.Reals | t.Vectors)
+
+
+def is_integer(term: t.Term) -> bool:
+    if isinstance(term, t.Add | t.Mul):
+        return all(map(is_integer, term.terms))
+    return isinstance(term, t.Num) or (isinstance(term, t.Var) and term.sort is t.INTEGER)

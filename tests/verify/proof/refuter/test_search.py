@@ -1,5 +1,7 @@
 """The refuter against values known in closed form, and against identities of calculus and probability."""
 
+import subprocess
+import sys
 from fractions import Fraction
 
 import pytest
@@ -51,6 +53,8 @@ def occupancy_form():
     return claim(y.over_paths(endless, y.to_go(endless, t.ZERO)), total)
 
 
+LATER = t.Var("s′", y.S)
+CHAIN = t.Lambda((y.s, LATER), t.Apply(y.DYNAMICS, (LATER, y.s, y.a)))
 G_INVERSE = t.Inverse(t.Lambda((i, j), y.G(i, j)), t.Var("l", y.D), j)
 TRUE = {
     "likelihood ratio": claim(y.GRADIENT, mean(mul(score(), R(x)))),
@@ -63,6 +67,14 @@ TRUE = {
     "gibbs": claim(0, y.kl(y.p(x), y.q(x)), "≤"),
     "inverse": claim(t.Sum(G_INVERSE.row, mul(y.G(i, G_INVERSE.row), G_INVERSE)), t.Same(i, j)),
     "geometric series": claim(t.Series(k, t.ZERO, None, power(gamma, k)), div(1, sub(1, gamma))),
+    "derivative of a series": claim(
+        derivative(t.Series(k, t.ZERO, None, mul(k, power(gamma, k))), gamma),
+        div(add(1, gamma), power(sub(1, gamma), 3)),
+    ),
+    "neumann series": claim(
+        t.Series(k, t.ZERO, None, mul(power(gamma, k), t.MatrixPower(CHAIN, k, y.s, LATER))),
+        t.Inverse(t.Lambda(CHAIN.variables, sub(t.Same(y.s, LATER), mul(gamma, CHAIN.body))), y.s, LATER),
+    ),
     "late indicator": claim(t.Series(k, t.ZERO, None, t.Same(k, term(30))), 1),
     "empty sum": claim(t.Series(k, term(3), t.ONE, t.ONE), 0),
     "indicator hides a pole": claim(mul(power(0, -1), t.AtMost(t.ONE, t.ZERO)), 0),
@@ -76,6 +88,7 @@ TRUE = {
         sub(y.to_go(endless, time), y.V(t.State(endless, time))),
     ),
     "by a fact": claim(mul(m, m), m, facts=(t.AtMost(t.ONE, m), t.AtMost(m, t.ONE))),
+    "by a hypothesis on a size": claim(y.average(lambda _: m), 3, hypotheses=((m, term(3)),)),
     "by a definition": claim(derivative(f(u), u), mul(2, u), hypotheses=((f(b), power(b, 2)),)),
     "by a linear hypothesis": claim(b, mean(R(x)), hypotheses=((mean(sub(R(x), b)), t.ZERO),)),
     "by a hypothesis on each outcome": claim(mean(R(x)), b, hypotheses=((mul(2, R(x)), mul(2, b)),)),
@@ -134,6 +147,7 @@ def test_the_coin_s_gradient_has_the_second_moment_20_and_the_variance_16():
         div(1, sub(u, u)),
         t.Log(neg(y.alpha)),
         t.Series(k, t.ZERO, None, t.ONE),
+        t.Series(k, t.ZERO, None, add(power(-2, k), power(HALF, k))),
         derivative(t.Max(u, t.Stop(u)), u),
         y.reward(finite, add(y.T, 1)),
         t.Draws(y.batch, t.Lambda((y.n, x), term(2)), t.ONE),
@@ -155,3 +169,11 @@ def test_a_divisor_that_is_always_zero_leaves_no_model():
 
 def test_a_model_over_its_budget_is_passed_over():
     assert refute(FALSE["dropped discount"], shapes=[Shape(states=3, horizon=3)], work=100).witness is None
+
+
+def test_the_refuter_loads_neither_the_kernel_nor_sympy():
+    source = "import sys, scorecheck.verify.proof.refuter; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True, check=True).stdout
+    assert "refuter.search" in loaded
+    assert "proof.kernel" not in loaded
+    assert "sympy" not in loaded
