@@ -64,7 +64,7 @@ def _recurrent_sum(terms: list[Number]) -> Number:
         weights = [dot(row, terms[order : 2 * order]) for row in inverse(windows[:order])]
         if all(dot(weights, window) == after for window, after in zip(windows, terms[order:], strict=True)):
             roots = fmpq_poly([*weights, -1]).complex_roots()
-            if not all(abs(root) < 1 for root, _ in roots):
+            if not all(abs(root[0]) < 1 for root in roots):  # type: ignore[index]
                 break
             # Summing the recurrence gives S - A(order) = Σ_k weight_k (S - A(k)), for partial sums A.
             partial = list(accumulate(terms[:order], initial=0))
