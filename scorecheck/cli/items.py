@@ -16,7 +16,7 @@ from scorecheck.errors import ScorecheckError
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    """Let a failure be run again by its id, such as `pyproject.toml::check[paper]`."""
+    """Let a failure be run again by its id, such as `pyproject.toml::check:paper`."""
     is_named = file_path.name == "pyproject.toml" and parent.session.isinitpath(file_path)
     return GateFile.from_parent(parent, path=file_path) if is_named else None
 
@@ -52,9 +52,12 @@ class GateFile(pytest.File):
         runs = [(task, cache(partial(gate.run_task, task))) for task in gate.tasks]
         seen: Counter[str] = Counter()
         for task, run in runs:
-            name = f"{'check' if isinstance(task, CheckTask) else 'audit'}[{task.name}]"
+            # Not in brackets: pytest reads those as parameters, and --last-failed then misses the item.
+            name = f"{'check' if isinstance(task, CheckTask) else 'audit'}:{task.name}"
             seen[name] += 1
-            yield GateItem.from_parent(self, name=name + (f"{seen[name]}" if seen[name] > 1 else ""), run=run)
+            yield GateItem.from_parent(
+                self, name=name + (f"-{seen[name]}" if seen[name] > 1 else ""), run=run
+            )
         if gate.accept:
 
             def accepted_codes_are_in_use() -> Report | None:

@@ -51,9 +51,9 @@ def test_the_gate_joins_the_users_tests_and_leaves_their_hypothesis_settings_alo
     done, outcomes = run_pytest("--scorecheck", "--strict-markers")
     assert outcomes == {
         "test_theirs.py::test_moves_away": "PASSED",
-        "pyproject.toml::check[true.md]": "PASSED",
-        "pyproject.toml::check[false.md]": "FAILED",
-        "pyproject.toml::audit[functions.py:plain]": "PASSED",
+        "pyproject.toml::check:true.md": "PASSED",
+        "pyproject.toml::check:false.md": "FAILED",
+        "pyproject.toml::audit:functions.py:plain": "PASSED",
         "test_theirs.py::test_settings_after_the_gate": "PASSED",
     }
     assert "false.md:3: refuted" in done.stdout
@@ -67,10 +67,19 @@ def test_xdist_runs_each_item_once(gate):
     assert "1 failed, 2 passed" in done.stdout
 
 
+def test_last_failed_runs_only_the_item_that_failed(gate):
+    gate('documents = ["missing.md"]\naudits = ["functions.py:hangs"]')
+    run_pytest("--scorecheck", "-k", "missing")
+    assert run_pytest("--scorecheck", "--last-failed", "--collect-only", "-qq")[0].stdout.split() == [
+        "pyproject.toml:",
+        "1",
+    ]
+
+
 def test_an_item_can_be_run_by_its_id(gate):
     gate(LISTED)
-    done, outcomes = run_pytest("--scorecheck", "pyproject.toml::audit[functions.py:plain]")
-    assert (done.returncode, outcomes) == (0, {"pyproject.toml::audit[functions.py:plain]": "PASSED"})
+    done, outcomes = run_pytest("--scorecheck", "pyproject.toml::audit:functions.py:plain")
+    assert (done.returncode, outcomes) == (0, {"pyproject.toml::audit:functions.py:plain": "PASSED"})
 
 
 @pytest.mark.parametrize(
