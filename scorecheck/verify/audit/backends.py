@@ -25,6 +25,10 @@ class Backend:
         """A copy of the array that the user's code may do anything to."""
         return array.copy()
 
+    def staged(self, array: Array) -> Any:
+        """The array as a function from `compile` takes it."""
+        return self.native(array)
+
     def numpy(self, value: Any) -> Array:
         if hasattr(value, "detach"):
             value = value.detach().cpu()
@@ -67,6 +71,10 @@ class Jax(Backend):
     def native(self, array: Array) -> Any:
         return self.jax.device_put(array)
 
+    def staged(self, array: Array) -> Any:
+        # `jit` moves its arguments several times faster than `device_put` does.
+        return array
+
     def scope(self) -> AbstractContextManager[Any]:
         scope: AbstractContextManager[Any] = self.jax.enable_x64(True)
         return scope
@@ -83,7 +91,7 @@ class _Jitted:
 
     def __init__(self, jax: Any, run: Runner) -> None:
         self._jax, self._run = jax, run
-        self._traced_types: list[tuple[type, ...]] = [(jax.Array, float), (jax.Array,)]
+        self._traced_types: list[tuple[type, ...]] = [(jax.Array, np.ndarray, float), (jax.Array, np.ndarray)]
         self._jitted = self._jit()
         self._checked = False
 
@@ -107,7 +115,9 @@ class _Jitted:
             self._checked = True
             del self._traced_types[:index]
             return result
-        result = self._run(inputs)
+        result = self._run(
+            {k: self._jax.device_put(v) if isinstance(v, np.ndarray) else v for k, v in inputs.items()}
+        )
         self._traced_types.clear()
         return result
 

@@ -1,5 +1,7 @@
 """What must be known of a function before its mean is: its round-off, and whether it is random or has a memory."""
 
+import random
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
@@ -77,9 +79,16 @@ def noise_for(measured: float) -> float:
     return SINGLE if measured > 1e-11 else max(DOUBLE, 10 * measured)
 
 
+def generator_states() -> list[object]:
+    """Of the global random generators. A function that moves one is random, however rarely that shows."""
+    torch = sys.modules.get("torch")
+    _, key, position, *_ = np.random.get_state()
+    return [random.getstate(), bytes(key), position, torch and torch.get_rng_state().numpy().tobytes()]
+
+
 def temperament(evaluate: Evaluate, batches: Batches, caller: Caller | None = None) -> Temperament:
     """Whether the same batch gives the same outputs, and if not, whether what came before matters."""
-    same = batches.only([0] * 12)
+    same, generators = batches.only([0] * 12), generator_states()
     before = np.nan_to_num(evaluate(same)).reshape(len(same), -1)
     evaluate(rescaled(batches.only(slice(1, 5)), 64.0))
     after = np.nan_to_num(evaluate(same)).reshape(len(same), -1)
@@ -96,6 +105,8 @@ def temperament(evaluate: Evaluate, batches: Batches, caller: Caller | None = No
             *histories[1:], equal_nan=True
         ):
             return "stateful"
+    if generators != generator_states():
+        return "random"
     series = np.concatenate([before, after, np.nan_to_num(evaluate(same)).reshape(len(same), -1)])
     varying = series[:, np.ptp(series, axis=0) > 0]
     # Von Neumann's ratio is about 2 for independent draws, and far less for a drift.

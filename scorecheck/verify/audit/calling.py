@@ -104,7 +104,7 @@ class Caller:
             raise ScorecheckError(f"{self.subject.name} cannot be called. {first} {tried}")
         raise CallFailed("raised", f"{first} {tried}")
 
-    def native(self, inputs: Inputs, types: Types | None = None) -> dict[str, Any]:
+    def native(self, inputs: Inputs, types: Types | None = None, *, staged: bool = False) -> dict[str, Any]:
         """Fresh copies of what the function takes, in its back end, types and layout."""
         types = types or self.types
         converted = {}
@@ -114,7 +114,7 @@ class Caller:
                 value = value.astype(types.of(name, value), copy=False)
                 if self.options.time_major and name in PER_STEP:
                     value = value.swapaxes(0, 1)
-                value = self.backend.native(value)
+                value = self.backend.staged(value) if staged else self.backend.native(value)
             converted[name] = value
         return converted
 
@@ -160,7 +160,7 @@ class Caller:
             self.seconds += time.perf_counter() - start
 
     def __call__(self, inputs: Inputs, types: Types | None = None) -> Array:
-        return self.as_array(self.guard(lambda: self._compiled(self.native(inputs, types))))
+        return self.as_array(self.guard(lambda: self._compiled(self.native(inputs, types, staged=True))))
 
     def overwritten(self, inputs: Inputs, run: Runner | None = None) -> dict[str, Array]:
         """The inputs that a call changes, with their values afterwards."""

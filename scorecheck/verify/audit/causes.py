@@ -7,30 +7,31 @@ from typing import Any
 
 import numpy as np
 
-from scorecheck.verify.audit.behaviour import ordinary
+from scorecheck.verify.audit.behaviour import Evaluate, ordinary
 from scorecheck.verify.audit.calling import CallFailed
 from scorecheck.verify.audit.codes import finding
 from scorecheck.verify.audit.estimator import Estimator
+from scorecheck.verify.audit.plans import Plan
 from scorecheck.verify.audit.rows import TooLarge
-from scorecheck.verify.audit.scenes import episode, scene, show
+from scorecheck.verify.audit.sampling import Run
+from scorecheck.verify.audit.scenes import digits_to_tell, episode, scene, show
 from scorecheck.verify.audit.trials import Trial
-from scorecheck.verify.results import Finding
+from scorecheck.verify.results import Audit, Finding
 
 
-def own_discount(estimator: Estimator) -> float | None:
+def own_discount(per_step: Evaluate, plan: Plan, kind: str) -> float | None:
     """The discount that a function seems to have built in, from what a step's delay costs a reward."""
-    plan = estimator.plan
     size = max(plan.group_size or 3, 4 if plan.group_size == 2 else 3)
     rewards, values = np.zeros((2, 3, size, 4))
-    if estimator.kind == "value":
+    if kind == "value":
         rewards[0, :, 0] = rewards[1, :, 1] = 1
     else:
         # With the critic raised to match, λ drops out.
         rewards[:, 0, 0] = rewards[:, 1, 1] = values[:, 1, 1] = 1
     batches = scene(plan, [episode(4)] * size, rewards, values, group_size=plan.group_size)
     with contextlib.suppress(CallFailed):
-        outputs = estimator.per_step(batches)
-        now, later, never = outputs[:, 0] if estimator.kind == "value" else outputs[0, [0, 1, -1], 0]
+        outputs = per_step(batches)
+        now, later, never = outputs[:, 0] if kind == "value" else outputs[0, [0, 1, -1], 0]
         gamma = round(float((later - never) / (now - never)), 6)
         return gamma if 0 < gamma < 1 else None
     return None
@@ -61,6 +62,23 @@ def importance_weights(estimator: Estimator, failures: Sequence[Trial], noise: f
     return finding("wrong-importance-weight", message, case=case if abs(factors[0] - 2) > 1e-3 else None)
 
 
+def reward_weights(estimator: Estimator, noise: float) -> Finding | None:
+    """Whether a value counts the reward at step t with the weight γ^t."""
+    size, _ = estimator.plan.sizes(2)
+    batches = scene(estimator.plan, [episode(4)] * size, np.eye(5, 4)[:, None], gamma=0.8)
+    *outputs, nothing = estimator.outputs(batches)[:, 0]
+    for step, output in enumerate(outputs):
+        weight, right = output - nothing, batches.layout.gamma**step
+        if abs(weight - right) > max(1e-8, 100 * noise) and "outcome-rewards" not in estimator.plan.assume:
+            code = "wrong-discount" if step and weight > 0 else "wrong-weight"
+            digits = digits_to_tell(weight, right)
+            return finding(
+                code,
+                f"It weighs the reward at step {step} by {show(weight, digits)}, not {show(right, digits)}.",
+            )
+    return None
+
+
 def batch_statistics(estimator: Estimator, noise: float) -> Finding | None:
     """Whether what a row contributes depends on the other rows."""
     batches = ordinary(estimator.plan, 6)
@@ -75,14 +93,14 @@ def batch_statistics(estimator: Estimator, noise: float) -> Finding | None:
     return finding("same-batch-statistics", message)
 
 
-def downhill(estimator: Estimator, failures: Sequence[Trial], noise: float) -> dict[str, Any] | None:
+def downhill(run: Run, plan: Plan, failures: Sequence[Trial], noise: float) -> dict[str, Any] | None:
     """A world in which following the function's mean lowers the objective.
 
     Where the mean and the truth are not parallel, some direction has a positive slope along one and a
     negative slope along the other. A policy with that direction as its only parameter is tried.
     """
     askew = [trial for trial in failures if trial.angle > 0.01 and trial.batches.repeats == 1]
-    if estimator.kind not in ("gradient", "advantage") or not askew:
+    if not askew:
         return None
     widest = max(askew, key=lambda trial: round(trial.angle, 3) * bool(trial.mean.any()))
     if not (widest.mean.any() and widest.truth.any()):
@@ -92,9 +110,7 @@ def downhill(estimator: Estimator, failures: Sequence[Trial], noise: float) -> d
     features = world.features @ (direction / np.linalg.norm(direction))
     with contextlib.suppress(CallFailed, TooLarge):
         narrowed = replace(world, features=features[..., None])
-        trial = estimator.trial(
-            estimator.plan.batches(narrowed, widest.batches.layout, members, size // members)
-        )
+        trial = run(plan.batches(narrowed, widest.batches.layout, members, size // members))
         (mean,), (truth,) = trial.mean, trial.truth
         if mean * truth < 0 and min(abs(mean), abs(truth)) > trial.round_off(noise, 1.0):
             return {
@@ -105,3 +121,14 @@ def downhill(estimator: Estimator, failures: Sequence[Trial], noise: float) -> d
                 "truth": float(truth),
             }
     return None
+
+
+def with_downhill(audit: Audit, slope: dict[str, Any] | None) -> Audit:
+    """Report what `downhill` found, if anything."""
+    if slope is None:
+        return audit
+    sentence = (
+        f"It goes downhill in {slope['world']} under a policy with one parameter: "
+        f"its mean is {slope['mean']:.3g} and the gradient is {slope['truth']:.3g}."
+    )
+    return replace(audit, summary=f"{audit.summary} {sentence}", details=audit.details | {"downhill": slope})

@@ -103,7 +103,8 @@ def _compared(blank: Comparison, examined: Sequence[Examination], progress: Prog
         findings += [finding("batch-of-one", "They disagree on a batch of one row.", "note", lone)] * bool(
             lone
         )
-    lower, verdict = _variances(blank, pairs, noise)
+    # Few rankings of variance hold in every world, so the user's own world, if there is one, decides.
+    lower, verdict = _variances(blank, pairs if own is None else pairs[-1:], noise)
     return replace(
         blank,
         same_mean=not apart,

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from scorecheck.errors import ScorecheckError
 from scorecheck.verify.audit import definitions
+from scorecheck.verify.audit.backends import Array
 from scorecheck.verify.audit.batches import Batches, sample_batches
 from scorecheck.verify.audit.behaviour import ordinary
 from scorecheck.verify.audit.codes import finding
@@ -28,9 +30,8 @@ def required_definition(options: AuditOptions, plan: Plan) -> tuple[str, Definit
     name = options.against
     if name is None:
         traced = plan.has_critic and ("lam" in plan.takes or plan.lam is not None)
-        # A shaped or reweighted reward is no longer the one in the definition.
-        plain = options.objective is None and not plan.off_policy
-        return next(iter(known.items())) if known and traced and plain else None
+        # With an objective, the reward is no longer the one in the definition.
+        return next(iter(known.items())) if known and traced and options.objective is None else None
     if name == "none":
         return None
     if known is None:
@@ -43,7 +44,7 @@ def _samples(plan: Plan, experiments: Sequence[Batches]) -> Iterator[Batches]:
     rng = np.random.default_rng(6)
     for batches in experiments:
         size, _, members = batches.shape
-        layout = replace(batches.layout, critic_error=0.7)
+        layout = replace(batches.layout, critic_error=0.7, off_policy=False)
         yield sample_batches(batches.rows.world, layout, size, members if plan.grouped else None, _DRAWS, rng)
     yield ordinary(plan, _DRAWS)
 
@@ -60,7 +61,7 @@ def departure(
     random: bool = False,
 ) -> Finding | None:
     """Where the outputs are not the definition's, with the account's practices applied."""
-    variants = [definition]
+    variants, plan = [definition], replace(plan, off_policy=False)
     practices = account.practices if account else ()
     if "drops-truncated-step" in practices:
         variants = definitions.dropping_truncated_steps(definition)
@@ -72,7 +73,7 @@ def departure(
     message = f"Its mean is right, but its outputs are not those of {name} when the critic is imperfect."
     if account and account.whitening:
         whitening = account.whitening
-        if any(whitening.matches(trials, lambda t, of=of: of(t.batches), noise) for of in variants):  # type: ignore[misc]
+        if any(whitening.matches(trials, partial(_defined, of), noise) for of in variants):
             return None
         return finding("differs-from-definition", message)
     rescales = bool(set(practices) - {"drops-truncated-step"})
@@ -83,7 +84,11 @@ def departure(
     return None
 
 
-def _averaged(run: Callable[[Batches], Trial], batches: Batches) -> tuple[Trial, np.ndarray]:
+def _defined(definition: Definition, trial: Trial) -> Array:
+    return definition(trial.batches)
+
+
+def _averaged(run: Callable[[Batches], Trial], batches: Batches) -> tuple[Trial, Array]:
     """A random function's mean output on each batch, and that mean's standard error."""
     outputs = run(batches.only(np.arange(len(batches)).repeat(_REPEATS))).outputs
     outputs = outputs.reshape(len(batches), _REPEATS, *outputs.shape[1:])
@@ -92,7 +97,7 @@ def _averaged(run: Callable[[Batches], Trial], batches: Batches) -> tuple[Trial,
 
 
 def _difference(
-    trial: Trial, right: np.ndarray, noise: float, error: np.ndarray, plan: Plan, rescales: bool
+    trial: Trial, right: Array, noise: float, error: Array, plan: Plan, rescales: bool
 ) -> str | None:
     if rescales and right.any():
         right = right * max(0.0, (trial.outputs * right).sum() / (right**2).sum())

@@ -1,6 +1,7 @@
 """Names the cause of a bias, from where a function's weights differ from the right ones."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -296,18 +297,21 @@ def _slip_case(slip: Slip) -> str:
 def _nonlinearity(bench: Bench) -> Finding | None:
     pattern = episode(4)
     weights, interacts = bench.weights(pattern)
-    if interacts:
-        return None
-    for name, size in ((name, size) for size in (2, -1, 0.01, 100, -100) for name in (REWARD, VALUE)):
+    for size, name in itertools.product((2, -1, 0.01, 100, -100), (REWARD, VALUE)):
         inputs = np.zeros((3, 4))
         inputs[name] = bench.free(pattern)[name] * size * np.array([0, 0, 0.5, 1])
-        outputs, interacts = bench.view(pattern, np.array([inputs, 0 * inputs]))
+        outputs, _ = bench.view(pattern, np.array([inputs, 0 * inputs]))
         linear = np.einsum("ntu,nu->t", weights, inputs)
-        if not interacts and np.abs(outputs[0] - outputs[1] - linear).max() > bench.tolerance * max(
-            1, abs(size)
+        # Beside a large row, the row that shows the batch's scale is small, and so less exact.
+        if np.abs(outputs[0] - outputs[1] - linear).max() > bench.tolerance * max(1, abs(size)) ** (
+            1 + interacts
         ):
             if np.abs(outputs[0].sum()) <= 1e-4 * np.abs(outputs[0]).max():
                 return finding("own-episode-baseline", "It whitens each row by that row's own statistics.")
+            if interacts and abs(size) < 100:
+                return finding(
+                    "same-batch-statistics", "It ranks or reweights each row against its own batch."
+                )
             message = "Its outputs are not linear in rewards and values: it clips, rounds or squashes them."
             return finding("nonlinear", message, case=_case(bench, pattern, inputs, outputs[1] + linear))
     return None

@@ -109,7 +109,8 @@ class Estimator:
     def trial(self, batches: Batches) -> Trial:
         """Raises CallFailed if an output is not finite."""
         run = self.per_step if self.by_weights else self.outputs
-        tied = (np.ptp(by_group(batches, batches["total_rewards"]), axis=2) == 0).any(axis=1)
+        totals = by_group(batches, batches["total_rewards"])
+        tied = (np.ptp(totals, axis=2) <= 1e-12 * np.abs(totals).max()).any(axis=1)
         if "untied-rewards" in self.plan.assume and tied.any():
             # The caller leaves such batches out, so they move nothing.
             called = run(batches.only(~tied))

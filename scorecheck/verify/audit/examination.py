@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from scorecheck.errors import ScorecheckError
-from scorecheck.verify.audit import behaviour, causes, sampling, worlds
+from scorecheck.verify.audit import behaviour, causes, sampling
 from scorecheck.verify.audit.backends import Array
 from scorecheck.verify.audit.batches import Batches
 from scorecheck.verify.audit.calling import CallFailed, Undecided
@@ -26,6 +26,8 @@ from scorecheck.verify.audit.trials import Trial
 from scorecheck.verify.audit.user_worlds import load_world
 from scorecheck.verify.audit.verdicts import Conclusion, conclude, require_practices, with_findings
 from scorecheck.verify.results import Audit, Finding, Progress
+
+_MOST_WEIGHTS = 1500
 
 
 def audit_estimator(subject: Subject, options: AuditOptions, progress: Progress) -> Audit:
@@ -58,8 +60,12 @@ class Examination:
         if self.plan.gamma is not None and estimator.caller.backend.name != "numpy":
             # A discount that cannot be moved cannot be seen to be rounded.
             self.noise = max(self.noise, abs(float(np.float32(self.plan.gamma)) - self.plan.gamma) * 64)
-        self.experiments = self.plan.experiments()
-        self.sources: list[sampling.Source] = []
+        self.experiments, too_large = self.plan.sorted_designs()
+        run = sampling.controlled(estimator.trial, estimator.kind)
+        self.sources = [
+            sampling.rollouts(world, layout, self.plan.sizes(2), run, options.seed, required=False)
+            for world, layout in too_large
+        ]
         self.untested: list[str] = []
 
     def _temperament(self) -> behaviour.Temperament:
@@ -104,31 +110,11 @@ class Examination:
         return conclude(self.subject.name, trials, self.options, self.noise, self.plan, retry)
 
     def _retry(self, batches: Batches) -> Trial:
-        try:
-            return self.estimator.trial(batches)
-        except CallFailed:
-            # A batch of unusual size that it refuses explains nothing, and is no fault.
-            return self.estimator.as_trial(batches, np.zeros_like(batches["mask"]))
-
-    def _add_user_world(self) -> None:
-        if self.user_world is None:
-            return
-        world, horizon, _ = self.user_world
-        layout = self.user_world.layout(self.plan)
-        # A second world of the same shape, since one alone cannot show that a scale is constant.
-        for each in (world, worlds.corridor(horizon) if horizon >= 4 else worlds.stopping()):
-            try:
-                self.experiments.append(self.plan.batches(each, layout, most=5000))
-            except TooLarge:
-                source = sampling.rollouts(
-                    each, layout, self.plan.sizes(2), self._controlled, self.options.seed
-                )
-                self.sources.append(source)
-
-    def _controlled(self, batches: Batches) -> Trial:
-        return replace(
-            self.estimator.trial(batches), controls=sampling.controls(batches, self.estimator.kind)
-        )
+        # A gradient's weights cost the square of the batch's size. A batch that it refuses is no fault.
+        if not self.estimator.by_weights or batches["mask"].size <= _MOST_WEIGHTS:
+            with contextlib.suppress(CallFailed):
+                return self.estimator.trial(batches)
+        return self.estimator.as_trial(batches, np.zeros_like(batches["mask"]))
 
     def exact_trials(self) -> list[Trial]:
         trials = []
@@ -145,44 +131,69 @@ class Examination:
             self.estimator.history = [self.experiments[0].inputs(1, self.plan.takes)]
             trials.append(self.estimator.trial(self.experiments[0]))
             self.estimator.history = []
-        if not trials:
-            raise Undecided("over-budget", "No world is small enough to enumerate at this group size.")
         return trials
 
-    def _repeats_itself(self, trials: Sequence[Trial]) -> bool:
-        """Whether a second pass over some batches agrees with the first. Rare randomness or late state would not."""
-        for trial in trials[: len(trials) - (self.temperament == "stateful")]:
-            which = np.arange(len(trial.batches))[:: 1 + len(trial.batches) // 16]
+    def _proves_random(self, trials: Sequence[Trial], spacing: int) -> bool:
+        """Put some batches to it again, since randomness may be rare, or come only with some shapes."""
+        for trial in trials:
+            which = np.arange(len(trial.batches))[:: 1 + len(trial.batches) // spacing]
             again = self.estimator.trial(trial.batches.only(which)).outputs
-            if np.abs(again - trial.outputs[which]).max() > self.noise * np.abs(trial.outputs).max():
-                return False
-        return True
+            changes = np.abs(again - trial.outputs[which]).reshape(len(which), -1).max(axis=1)
+            if changes.max() > self.noise * np.abs(trial.outputs).max():
+                batches = trial.batches.only([which[changes.argmax()], *range(4)])
+                if behaviour.temperament(self.estimator.outputs, batches) != "random":
+                    raise Undecided("keeps-state", "It gave other outputs when some batches came again.")
+                return True
+        return False
 
     def conclude(self) -> tuple[Conclusion, list[Trial]]:
-        estimator = self.estimator
+        estimator, seed = self.estimator, self.options.seed
         estimator.by_weights = estimator.kind == "gradient" and self._weights_would_help()
-        self._add_user_world()
-        exact = [] if self.random else self.exact_trials()
-        if not self._repeats_itself(exact):
-            raise Undecided("keeps-state", "It gave other outputs when some batches were put to it again.")
+        if self.user_world is not None:
+            small, large = sampling.for_user_world(
+                self.user_world, self.plan, estimator.trial, estimator.kind, seed
+            )
+            self.experiments += small
+            self.sources += large
+        exact, conclusion = ([], None) if self.random else self._enumerate()
         if self.random:
-            few = [b for b in self.experiments if b.arrangements == 1 and sampling.is_worth_repeating(b)]
-            self.sources += [sampling.repeated(batches, estimator.trial) for batches in few]
-        else:
-            conclusion = self._conclude(exact)
-            if conclusion.explanation or not conclusion.judgement.failures:
-                conclusion = self._search_worlds(conclusion, exact)
-            if not self.sources or (conclusion.judgement.failures and not conclusion.explanation):
-                return conclusion, exact
+            self.noise, exact = behaviour.SINGLE, []
+            own = self.user_world.world if self.user_world else None
+            self.sources += sampling.for_random_function(self.experiments, self.plan, estimator.trial)
+            self.sources += [
+                replace(sampling.repeated(batches, estimator.trial), required=True)
+                for batches in self.experiments
+                if batches.rows.world is own
+            ]
+        elif conclusion and (
+            not self.sources or (conclusion.judgement.failures and not conclusion.explanation)
+        ):
+            return conclusion, exact
         self.progress("sampling", 0, 0)
         conclusion, sampled = sampling.sequential_test(
             self.sources, lambda t: self._conclude(exact + t), self.noise
         )
         return conclusion, exact + sampled
 
+    def _enumerate(self) -> tuple[list[Trial], Conclusion | None]:
+        """The exact trials and what they show. Sets `random` if they turn out to mean nothing."""
+        generators = behaviour.generator_states()
+        trials = self.exact_trials()
+        if self.temperament == "pure":
+            self.random = generators != behaviour.generator_states() or self._proves_random(trials, 16)
+        if self.random or not trials:
+            return trials, None
+        conclusion = self._conclude(trials)
+        if conclusion.explanation or not conclusion.judgement.failures:
+            return trials, self._search_worlds(conclusion, trials)
+        self.random = self.temperament == "pure" and self._proves_random(
+            conclusion.judgement.failures[:1], 1000
+        )
+        return trials, conclusion
+
     def _weights_would_help(self) -> bool:
         """Weights can be matched with practices, so a gradient that looks biased is read through them."""
-        if self.random or not self.estimator.is_linear_in_scores(self.noise):
+        if self.random or not self.experiments or not self.estimator.is_linear_in_scores(self.noise):
             return False
         first = self._conclude([self.estimator.trial(batches) for batches in self.experiments[:2]])
         return first.audit.verdict == "biased"
@@ -229,7 +240,7 @@ class Examination:
             )
         unsaid = "gamma" not in self.plan.takes and "gamma" not in self.estimator.caller.binding.fixed
         gamma = (
-            causes.own_discount(self.estimator)
+            causes.own_discount(self.estimator.per_step, self.plan, self.estimator.kind)
             if unsaid and not (self.options.gamma or self.random)
             else None
         )
@@ -244,8 +255,10 @@ class Examination:
 
     def _diagnose(self) -> Finding | None:
         estimator = self.estimator
-        if estimator.kind == "value" or self.random:
+        if self.random:
             return None
+        if estimator.kind == "value":
+            return causes.reward_weights(estimator, self.noise)
         if estimator.kind == "gradient" and not estimator.is_linear_in_scores(self.noise):
             return None
         definition = self.definition[1] if self.definition else None
@@ -290,12 +303,6 @@ class Examination:
             sentences.append("It keeps state, so it was reloaded before each call.")
         if self.random:
             return audit
-        if slope := causes.downhill(self.estimator, conclusion.judgement.failures, self.noise):
-            details["downhill"] = slope
-            sentences.append(
-                f"It goes downhill in {slope['world']} under a policy with one parameter: "
-                f"its mean is {slope['mean']:.3g} and the gradient is {slope['truth']:.3g}."
-            )
         asides: list[tuple[bool, str, str, dict[str, Any]]] = [
             (self.plan.has_critic, "wrong_critic_bias", "With a wrong critic", {"critic_error": 0.5}),
             (
@@ -315,4 +322,8 @@ class Examination:
                         sentences.append(
                             f"{when} its bias is {details[key]:.1%} in one world, which is no fault."
                         )
-        return replace(audit, summary=" ".join(sentences), details=details)
+        audit = replace(audit, summary=" ".join(sentences), details=details)
+        failures = conclusion.judgement.failures if self.estimator.kind in ("gradient", "advantage") else ()
+        return causes.with_downhill(
+            audit, causes.downhill(self.estimator.trial, self.plan, failures, self.noise)
+        )

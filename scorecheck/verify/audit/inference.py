@@ -33,18 +33,16 @@ def infer_kind(subject: Subject, options: AuditOptions) -> str:
     for telltale, kind in _TELLTALES.items():
         if telltale in names:
             return kind
-    choices = _by_output(subject, options)
-    if len(choices) > 1:
-        name = subject.name.rpartition(":")[2].lower()
-        choices = [
-            kind for kind in choices if any(word in name for word in _NAMED.get(kind, (kind,)))
-        ] or choices
+    name = subject.name.rpartition(":")[2].lower()
+    named = [kind for kind in KINDS if any(word in name for word in _NAMED.get(kind, (kind,)))]
+    choices = _by_output(subject, options, named)
+    choices = [kind for kind in choices if kind in named] or choices
     if len(choices) == 1:
         return choices[0]
     raise ScorecheckError(f"Say what {subject.name} returns, with --kind and one of: {', '.join(choices)}.")
 
 
-def _by_output(subject: Subject, options: AuditOptions) -> list[str]:
+def _by_output(subject: Subject, options: AuditOptions, named: list[str]) -> list[str]:
     caller = Caller(subject, options)
     plan = Plan.of(caller.takes, caller.binding.fixed, replace(options, assume=()))
     batches = ordinary(plan, 1)
@@ -62,8 +60,10 @@ def _by_output(subject: Subject, options: AuditOptions) -> list[str]:
         return ["value", "loss"] if differentiable else ["value"]
     if shape != (size, width):
         return list(KINDS)
-    # A critic's target is in the unit of the rewards, and looks at no other row.
-    rewards = np.zeros((size, width))
-    rewards[0, -1] = 1
-    outputs = caller(scene(plan, [episode(width)] * size, rewards).inputs(0, caller.takes))
-    return ["advantage"] if np.abs(outputs[1:]).max() > 1e-3 else ["advantage", "returns"]
+    if len({"advantage", "returns"}.intersection(named)) == 1:
+        return ["advantage", "returns"]
+    # A critic's target looks at no other row, and does not fall when its own state's value rises.
+    rewards, values = np.zeros((2, size, width))
+    rewards[0, -1] = values[1, 0] = 1
+    outputs = caller(scene(plan, [episode(width)] * size, rewards, values).inputs(0, caller.takes))
+    return ["advantage"] if outputs[1, 0] < -1e-3 else ["advantage", "returns"]

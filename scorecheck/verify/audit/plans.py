@@ -1,6 +1,5 @@
 """Decides which worlds, layouts and batch shapes a function's signature can express."""
 
-import contextlib
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -163,12 +162,18 @@ class Plan:
 
     def experiments(self) -> list[Batches]:
         """The designed worlds, the simplest first. Worlds share shapes, so that a scale can be checked."""
-        found = []
+        return self.sorted_designs()[0]
+
+    def sorted_designs(self) -> tuple[list[Batches], list[tuple[World, Layout]]]:
+        """The experiments, and the worlds that a group size of the user's makes too large to enumerate."""
+        found, left = [], []
         for world, layout, members, groups in self._designs():
             if groups == 1 or "untied-rewards" not in self.assume:
-                with contextlib.suppress(TooLarge):
+                try:
                     found.append(self.batches(world, layout, members, groups))
-        return found
+                except TooLarge:
+                    left += [(world, layout)] * (self.group_size is not None and groups == 1)
+        return found, left
 
     def _designs(self) -> Iterator[tuple[World, Layout, int, int]]:
         maze, stopping, arms, prompts = (

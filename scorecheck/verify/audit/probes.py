@@ -231,7 +231,7 @@ class Prober:
             right = closed
             if closed.ndim == 2:
                 right = np.concatenate([closed[:1, [0, 2, 1, 3]], closed[1:]])
-            lost = self._differ(outputs, right)
+            lost = not np.allclose(outputs, right, rtol=0, atol=1e-3 * np.abs(right).max())
         else:
             right, lost = None, outputs.flat[0] == 0 and closed.flat[0] != 0
         if lost:

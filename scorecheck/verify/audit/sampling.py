@@ -1,7 +1,7 @@
 """A sequential test, for a function that is random or a world that is too large to enumerate.
 
-Each look draws afresh. A fault must show in two looks running. A pass needs every world's mean to be
-within the margin of its truth by a wide confidence bound; short of either, the answer is `undecided`.
+Each look draws afresh. A fault must show in two looks running. A pass needs the means to be
+within the margin of their truths by a wide confidence bound; short of either, the answer is `undecided`.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,12 +9,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from scorecheck.verify.audit import definitions
+from scorecheck.verify.audit import definitions, worlds
 from scorecheck.verify.audit.backends import Array
 from scorecheck.verify.audit.batches import Batches, sample_batches
 from scorecheck.verify.audit.calling import Undecided
-from scorecheck.verify.audit.rows import Layout
+from scorecheck.verify.audit.plans import Plan
+from scorecheck.verify.audit.rows import Layout, TooLarge
 from scorecheck.verify.audit.trials import Trial, advantage_trial, returns_trial, value_trial
+from scorecheck.verify.audit.user_worlds import UserWorld
 from scorecheck.verify.audit.verdicts import Conclusion
 from scorecheck.verify.audit.whitening import Whitening
 from scorecheck.verify.audit.worlds import World
@@ -25,7 +27,7 @@ _LOOKS = 6
 # The normal tail beyond this is ERROR_RATE / _LOOKS.
 _PASSING_ERRORS = 3.6
 _MOST_CELLS = 400_000
-_FIRST_DRAW = 1000
+_FIRST_DRAW, _CHEAP_DRAW, _LARGEST_DRAW = 1000, 5000, 40_000
 
 Run = Callable[[Batches], Trial]
 
@@ -37,6 +39,8 @@ class Source:
     draw: Callable[[int], Trial]
     cells: int
     """Rows times steps in a batch, which bounds how many fit in memory."""
+    required: bool = False
+    """Otherwise it may be set aside as too noisy, so long as most are not."""
 
 
 def repeated(batches: Batches, run: Run) -> Source:
@@ -56,6 +60,21 @@ def is_worth_repeating(batches: Batches) -> bool:
     return len(batches) <= 300 and bool(abs(rewards.mean()) < 3 * rewards.std())
 
 
+def for_random_function(experiments: Sequence[Batches], plan: Plan, run: Run) -> list[Source]:
+    """The smaller experiments, and copies with rewards large enough to outweigh a fixed amount of noise."""
+    few = [batches for batches in experiments if batches.arrangements == 1 and is_worth_repeating(batches)]
+    louder = []
+    for batches in few:
+        world, (size, _, members) = batches.rows.world, batches.shape
+        if (largest := float(np.abs(world.reward).max())) < 10:
+            loud = replace(world, name=f"{world.name}, made louder", reward=world.reward * 60 / largest)
+            louder.append(plan.batches(loud, batches.layout, members, size // members))
+    return [
+        repeated(batches, run)
+        for batches in (*few[:2], *louder, *(b for b in few[2:] if np.abs(b.rows.world.reward).max() >= 10))
+    ]
+
+
 def looks_whitened(trials: Sequence[Trial]) -> bool:
     return all(
         trial.design is not None and Whitening("steps").is_plausible(trial) for trial in trials
@@ -65,12 +84,31 @@ def looks_whitened(trials: Sequence[Trial]) -> bool:
     )
 
 
-def rollouts(world: World, layout: Layout, sizes: tuple[int, int | None], run: Run, seed: int) -> Source:
+def rollouts(
+    world: World, layout: Layout, sizes: tuple[int, int | None], run: Run, seed: int, *, required: bool = True
+) -> Source:
     """Independent batches."""
     rng = np.random.default_rng(seed)
-    return Source(
-        lambda count: run(sample_batches(world, layout, *sizes, count, rng)), sizes[0] * layout.width
-    )
+    cells = sizes[0] * layout.width
+    return Source(lambda count: run(sample_batches(world, layout, *sizes, count, rng)), cells, required)
+
+
+def controlled(run: Run, kind: str) -> Run:
+    return lambda batches: replace(run(batches), controls=controls(batches, kind))
+
+
+def for_user_world(
+    own: UserWorld, plan: Plan, run: Run, kind: str, seed: int
+) -> tuple[list[Batches], list[Source]]:
+    """The user's world, enumerated if it can be and else sampled."""
+    exact, sampled, layout = [], [], own.layout(plan)
+    # A second world of the same shape, since one alone cannot show that a scale is constant.
+    for world in (own.world, worlds.corridor(own.horizon) if own.horizon >= 4 else worlds.stopping()):
+        try:
+            exact.append(plan.batches(world, layout, most=5000))
+        except TooLarge:
+            sampled.append(rollouts(world, layout, plan.sizes(2), controlled(run, kind), seed))
+    return exact, sampled
 
 
 def controls(batches: Batches, kind: str) -> list[Array]:
@@ -106,33 +144,44 @@ def _shortfall(trial: Trial, scale: float, noise: float) -> float:
     return float((((_PASSING_ERRORS + 1) * error / np.maximum(room, 1e-100)) ** 2).max())
 
 
+def _shortfalls(conclusion: Conclusion, trials: Sequence[Trial], noise: float) -> Array:
+    account = conclusion.explanation
+    if conclusion.judgement.failures and not account:
+        return np.zeros(len(trials))
+    scales = (account or conclusion).judgement.scales
+    undone = ((account.undo(trial) or trial) if account else trial for trial in trials)
+    return np.array([_shortfall(trial, scales[trial.batches.shape], noise) for trial in undone])
+
+
 def sequential_test(
     sources: Sequence[Source], conclude: Callable[[list[Trial]], Conclusion], noise: float
 ) -> tuple[Conclusion, list[Trial]]:
     """Sample until the conclusion is safe. Raises Undecided if the budget runs out first."""
-    counts, due = [_FIRST_DRAW] * len(sources), [True] * len(sources)
-    trials: dict[int, Trial] = {}
+    most = np.array([min(_LARGEST_DRAW, _MOST_CELLS // source.cells) for source in sources])
+    required = np.array([source.required for source in sources])
+    counts, due = np.minimum(_FIRST_DRAW, most), np.ones(len(sources), dtype=bool)
+    drawn: dict[int, Trial] = {}
     calls, previous = 0, None
     for _ in range(_LOOKS):
-        for index, source in enumerate(sources):
-            if due[index]:
-                trials[index] = source.draw(min(counts[index], _MOST_CELLS // source.cells))
-                calls += len(trials[index].batches)
-        conclusion = conclude(list(trials.values()))
-        account = conclusion.explanation
+        for index in np.flatnonzero(due).tolist():
+            drawn[index] = sources[index].draw(int(counts[index]))
+            calls += len(drawn[index].batches)
+        trials = list(drawn.values())
+        conclusion = conclude(trials)
         outcome = conclusion.audit.verdict, conclusion.audit.matches
         confirmed = outcome == previous or outcome[0] == "unbiased"
-        shortfalls = [0.0] * len(sources)
-        if account or not conclusion.judgement.failures:
-            scales = (account or conclusion).judgement.scales
-            undone = (account.undo(trial) or trial if account else trial for trial in trials.values())
-            shortfalls = [_shortfall(trial, scales[trial.batches.shape], noise) for trial in undone]
-        if confirmed and not any(shortfalls):
-            return _stating_errors(conclusion, calls), list(trials.values())
-        previous, due = outcome, [bool(shortfall) or not confirmed for shortfall in shortfalls]
-        counts = [
-            int(count * np.clip(s, 2, 8)) if s else count for count, s in zip(counts, shortfalls, strict=True)
-        ]
+        shortfalls = _shortfalls(conclusion, trials, noise)
+        unsettled = shortfalls > 0
+        # The worlds that will be quickest to settle come first, up to the majority that a pass needs.
+        majority = np.argsort(np.argsort(shortfalls * counts, kind="stable")) <= len(sources) // 2
+        pursued = unsettled & (required | majority | (shortfalls * counts <= _CHEAP_DRAW))
+        if confirmed and not pursued.any():
+            noisy = [trial for trial, left in zip(trials, unsettled, strict=True) if left]
+            return _stating_errors(conclusion, calls, noisy), trials
+        if confirmed and (counts[pursued] == most[pursued]).all() and shortfalls[pursued].min() > 2:
+            break
+        previous, due = outcome, pursued | (not confirmed)
+        counts = np.where(pursued, np.minimum(counts * np.clip(shortfalls, 1.5, 8), most), counts).astype(int)
     raise Undecided(
         "over-budget",
         f"It was sampled, with {calls:,} calls. They confirm no bias, but are too noisy to rule out one of "
@@ -140,14 +189,21 @@ def sequential_test(
     )
 
 
-def _stating_errors(conclusion: Conclusion, calls: int) -> Conclusion:
+def _stating_errors(conclusion: Conclusion, calls: int, noisy: Sequence[Trial]) -> Conclusion:
     audit = conclusion.audit
     statement = (
         f"Sampled, with {calls:,} calls in a sequential test. Its error rates: a false alarm, under "
         f"{ERROR_RATE:.1%}; missing a bias of {MARGIN:.0%} of the truth or more, under {ERROR_RATE:.1%}."
     )
     sampled = {"calls": calls, "false_alarm_rate": ERROR_RATE, "miss_rate": ERROR_RATE, "margin": MARGIN}
-    summary = f"{audit.summary} {statement}".strip()
-    return replace(
-        conclusion, audit=replace(audit, summary=summary, details=audit.details | {"sampled": sampled})
+    names = "; ".join(dict.fromkeys(trial.batches.rows.world.name for trial in noisy))
+    audit = replace(
+        audit,
+        summary=f"{audit.summary} {statement}".strip(),
+        details=audit.details | {"sampled": sampled},
+        untested=(
+            *audit.untested,
+            *[f"a small bias in the worlds where noise hides it ({names})"] * bool(noisy),
+        ),
     )
+    return replace(conclusion, audit=audit)

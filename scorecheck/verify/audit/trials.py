@@ -29,6 +29,8 @@ class Trial:
     """[n, B, T, K], terms whose sum has the truth as its mean."""
     controls: Sequence[Array] = field(default=())
     """For a sample, [n, K] arrays of mean 0, with which to cancel its noise."""
+    conditional: bool = False
+    """The design picks out the steps with a given state and action."""
 
     @cached_property
     def estimates(self) -> Array:
@@ -55,7 +57,10 @@ class Trial:
 
     @property
     def variance(self) -> float:
-        """The trace of the estimate's covariance."""
+        """The trace of the estimate's covariance, or a row's summed variances given states and actions."""
+        if self.conditional and self.design is not None:
+            squares = (self.outputs - (self.design > 0) @ self.mean) ** 2
+            return float(self.batches.probability @ squares.sum(axis=2).mean(axis=1))
         return float(self.batches.probability @ ((self.estimates - self.mean) ** 2).sum(axis=1))
 
     @property
@@ -98,7 +103,11 @@ class Trial:
         if repeats == 1:
             return probability @ gaps, np.zeros(gaps.shape[1])
         spread = gaps.reshape(-1, repeats, gaps.shape[1]).var(axis=1, ddof=1)
-        return probability @ gaps, np.sqrt(repeats * probability[::repeats] ** 2 @ spread)
+        error = np.sqrt(repeats * probability[::repeats] ** 2 @ spread)
+        if np.mean(spread.max(axis=1) < 1e-24 * self._magnitudes[0] ** 2) > 0.5 and not self.controls:
+            # Its randomness is rare, so this sample's spread may have missed some of it altogether.
+            error = error + self._magnitudes[0] / len(gaps)
+        return probability @ gaps, error
 
     def misfit(self, noise: float, scale: float, leeway: float = 0.0) -> float:
         """The gap, in units of what round-off, sampling and any leeway allow."""
@@ -158,7 +167,10 @@ def returns_trial(batches: Batches, outputs: Array) -> Trial:
     else:
         design = (cells[..., None] == np.array(sorted(set(cells[real].tolist())))) & real[..., None]
         design = design / np.einsum("n,nbtk->k", batches.probability, design)
-    return Trial(batches, np.where(real, outputs, 0.0), design, batches["q_values"][..., None] * design)
+    oracle = batches["q_values"][..., None] * design
+    return Trial(
+        batches, np.where(real, outputs, 0.0), design, oracle, conditional=len(batches) != batches.repeats
+    )
 
 
 @dataclass(frozen=True)

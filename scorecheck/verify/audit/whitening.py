@@ -100,7 +100,7 @@ class Whitening:
 def has_signal(outputs: Array, tied: Array, noise: float) -> bool:
     """Whether tied rewards give outputs of ordinary size. In float32, round-off over an epsilon may."""
     sizes = np.abs(outputs[tied]) / max(float(np.abs(outputs[~tied]).max(initial=0.0)), 1e-300)
-    return noise < 1e-9 and bool(((sizes > 1e-3) & (sizes < 100)).any())
+    return noise < 1e-9 and bool(((sizes > 0.05) & (sizes < 100)).any())
 
 
 def _fits(membership: Array, divisor: Array, std: Array, slack: Array, power: int, largest: float) -> bool:

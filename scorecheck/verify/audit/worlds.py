@@ -135,7 +135,9 @@ def two_prompts() -> World:
 def coin(heads: float, rewards: tuple[float, float, float]) -> World:
     """Two outcomes of unequal length, so that large batches stay cheap."""
     table = [_sure((None, rewards[0]), (1, rewards[1])), _sure((None, rewards[2]))]
-    return World.of(f"a coin with heads {heads:g}", table, logits=np.log([[1 - heads, heads], [1, 1]]))
+    world = World.of(f"a coin with heads {heads:g}", table, logits=np.log([[1 - heads, heads], [1, 1]]))
+    # Where episodes may not end early, there is still only one toss.
+    return replace(world, successor=np.ones_like(world.successor))
 
 
 def corridor(length: int) -> World:
