@@ -1,0 +1,1 @@
+"""Documents in, statements out: extraction, macros, parsing, and the meaning of symbols."""

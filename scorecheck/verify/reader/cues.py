@@ -1,0 +1,104 @@
+"""What the words around a formula say of its role."""
+
+import re
+
+from scorecheck.verify.reader.extraction import Piece
+from scorecheck.verify.reader.scope import Doubt
+
+_SUPPOSES = re.compile(r"\b(assum\w+|suppos\w+|requir\w+|impos\w+)\b(?!.*(,|\bthen\b|\bwe (have|get|obtain)\b|\bimpl|\bgives\b))", re.I)
+_CONDITION = re.compile(
+    r"\b(if|iff|when|whenever|such that|s\.t\.|subject to|provided( that)?|given( that)?|as long as|conditions?|constraints?|case( of| where)?|"
+    r"for( all| any| every| each)?|at|with|setting|set|taking|take|choosing|let|letting)\W*$",
+    re.I,
+)
+_FIRM_CONDITION = re.compile(r"\b(if|iff|when|whenever|such that|s\.t\.|subject to|provided( that)?|conditions?|constraints?)\W*$", re.I)
+_LASTING = re.compile(r"\b(assum\w+|suppos\w+|throughout|let|henceforth|from now on)\b", re.I)
+_SOLVES = re.compile(r"\b(to (zero|§|0)|solv\w+|stationar\w+ point|first-order (\w+ )?condition|at (the|an?) (optim|minim|maxim)\w+|vanish\w* at)", re.I)
+_DEFINES = re.compile(
+    r"\b(defin\w+|denot\w+|let|or|choice|choos\w+|alternativ\w+|instead|replac\w+|variant|version|another|notation|call|could be|now (use|take|set)|we (use|take|set))\b",
+    re.I,
+)
+_NAMES = re.compile(r"\b(defin(e|es|ed|ing)|denot\w+|let)\b(?!.*\b(then|so|we have|gives|follows|implies)\b)", re.I)
+_FOLLOWS = re.compile(
+    r"\b(so|thus|then|hence|therefore|gives?|yields?|satisf\w+|recursi\w+|equivalent\w*|rewrit\w+|written|follows?|"
+    r"implies|we (have|get|obtain|find|see|claim)|becomes|equals?|simplif\w+|telescop\w+|expand\w*|substitut\w+|reduces?|claim)\b",
+    re.I,
+)
+_DISOWNS = re.compile(
+    r"\b(not (true|the case|hold)|might (think|expect|hope|be tempted)|tempting to|na[iï]vely|wrongly|incorrect(ly)?|mistaken\w*|is false|"
+    r"approximately|roughly|up to a|ideally|we (want|wish|would like|hope))\b",
+    re.I,
+)
+_SPECIAL_CASE = re.compile(
+    r"\b(assum\w+|suppos\w+|if|when|for|since|because|case|under|at|with)\b[^.]*?\b(deterministic|gaussian|normal(ly)?|softmax|tabular|linear|"
+    r"convex|concave|monoton\w+|greedy|converge\w*|optim(um|ality)|optimal policy|uniform\w*|bernoulli|zero[- ]mean|uncorrelated|stationary distribution|average[- ]reward|terminal)\b",
+    re.I,
+)
+_INDEPENDENT = re.compile(r"\b(?<!not )(independent(?! of (the )?(action|§|θ|param))|i\.i\.d)", re.I)
+_ADJECTIVES = r"(?:(?:fixed|arbitrary|constant|real|given|invertible|nonsingular|square|deterministic|column),? )*"
+_KIND = r"(small vector|vector|(?:symmetric,? )?positive[- ]definite(?: matrix)?|symmetric matrix|matrix|random variable|constant|scalar)"
+_KIND_AFTER = re.compile(rf"(?:is|be) (?:an? |any |some ){_ADJECTIVES}{_KIND}\b(?! (of|that|which|with|such|satisf|whose|given|defined))")
+_KIND_BEFORE = re.compile(rf"\b(?:an?|any|some|every) {_ADJECTIVES}{_KIND}$")
+
+
+def _own_words(piece: Piece) -> str:
+    """Return the words that introduce a formula. After "and" they are those of the formula before."""
+    clauses = piece.lead.split("§")
+    while len(clauses) > 1 and clauses[-1].strip(" ,") in ("and", ""):
+        if not clauses[-1].strip() or (clauses[-1].strip() == "," and piece.kind == "display"):
+            return ""
+        clauses.pop()
+    return clauses[-1]
+
+
+def supposes(piece: Piece) -> bool:
+    words = _own_words(piece)
+    return bool(_SUPPOSES.search(words) or _FIRM_CONDITION.search(words))
+
+
+def conditions(piece: Piece) -> bool:
+    """Return whether a short inline relation, such as λ = 0, sets the case that is spoken of."""
+    return supposes(piece) or bool(_CONDITION.search(_own_words(piece)))
+
+
+def lasts(piece: Piece) -> bool:
+    return bool(_LASTING.search(piece.lead))
+
+
+def solves(piece: Piece) -> bool:
+    return bool(_SOLVES.search(piece.lead))
+
+
+def names(piece: Piece) -> bool:
+    return bool(_NAMES.search(piece.lead))
+
+
+def redefines(piece: Piece) -> bool:
+    return bool(_DEFINES.search(piece.lead))
+
+
+def follows(piece: Piece) -> bool:
+    return not piece.gap.strip() or bool(_FOLLOWS.search(piece.lead))
+
+
+def says_independent(words: str) -> bool:
+    return bool(_INDEPENDENT.search(words))
+
+
+def doubt_from(piece: Piece, paragraph: str) -> Doubt | None:
+    """Return why the prose forbids an alarm: it disowns the formula, or assumes something in words."""
+    if found := _DISOWNS.search(f"{piece.lead} {piece.after}"):
+        return Doubt(f'The text says "{found[0]}".', "scorecheck: claim")
+    if found := _SPECIAL_CASE.search(f"{paragraph} {piece.after}"):
+        return Doubt(f'The text speaks of a special case ("{found[2]}"), which is not read.', "scorecheck: claim")
+    return None
+
+
+def kind_from(piece: Piece) -> str | None:
+    """Return what the prose says that a lone symbol is, as in "let G be a positive-definite matrix"."""
+    if piece.after.startswith(("is the Fisher", "be the Fisher", "denotes the Fisher")):
+        return "Fisher matrix"
+    found = _KIND_AFTER.match(piece.after) or _KIND_BEFORE.search(piece.gap.strip())
+    if found is None:
+        return None
+    return "positive-definite matrix" if "definite" in found[1] else "constant" if found[1] == "scalar" else found[1]
