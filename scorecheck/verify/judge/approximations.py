@@ -76,13 +76,16 @@ class _Expansion:
 
     def judge(self) -> Judgement:
         court = self.court
-        sides = [self._factored(substitute(side, self.steps)) for side in (self.left, self.right)]
+        values = [self._unstopped(substitute(side, self.steps)) for side in (self.left, self.right)]
+        sides = [self._factored(value) for value in values if value]
+        if len(sides) < 2:
+            return court.undecided("A stopped gradient hides how a side changes with the small quantity.")
         pole = -min([Fraction(), *(lowest for lowest, _ in sides)])
         if any(lowest.denominator != 1 for lowest, _ in sides):
             return court.undecided("A side is not a power series in the small quantity.")
         left, right = (self._times_scale(regular, lowest + pole) for lowest, regular in sides)
         remainder = court.statement.order
-        written = max(int(self._written_order(self.right)) if remainder is None else remainder - 1, 0)
+        written = max(self._promised_order() if remainder is None else remainder - 1, 0)
         total, started, unproved = Certificate(), remainder is not None, False
         # Scaling a variable would break a hypothesis about it.
         moved = {*self.small, *self.steps}
@@ -104,6 +107,24 @@ class _Expansion:
                 reason = f"The sides agree through {_ORDERS[order]} order."
                 return court.proved(total, "The sides have the same limit." if order == 0 else reason)
         return court.undecided(f"The sides were compared only through {_ORDERS[-1]} order.")
+
+    def _unstopped(self, term: t.Term) -> t.Term | None:
+        """A Taylor series follows a term's value, which a stopped gradient does not hold still."""
+        if any(isinstance(node, t.Stop) for node in subterms(term)):
+            simple = kernel.normal_form(term, self.court.statement.facts)
+            return None if not simple or any(isinstance(n, t.Stop) for n in subterms(simple)) else simple
+        return term
+
+    def _promised_order(self) -> int:
+        """Return the order written on the right; or on the left, if the polynomial stands there."""
+        statement = self.court.statement
+        functions = (node for node in subterms(self.left) if isinstance(node, t.Apply | t.Log | t.Exp))
+        inside = frozenset[t.Var]().union(*(node.free for node in functions))
+        polynomial = inside.isdisjoint(statement.small) and not any(map(inside.issuperset, statement.close))
+        moves = not self.right.free.isdisjoint((*self.small, *self.steps))
+        return int(
+            self._written_order(self.right) or (polynomial and moves and self._written_order(self.left))
+        )
 
     def _refuted(self, witness: Witness, order: int) -> Judgement:
         if order < 0:

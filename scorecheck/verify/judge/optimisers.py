@@ -35,6 +35,8 @@ def is_optimiser(court: Court, objective: Objective, optimum: Optimum, closed: t
             size, bound = (Objective(side, variable).at(point) for side in optimum.constraint)
             feasible = court.claim(size, bound)
             return _steepest(court, gain, form, point, index, certificate, feasible, centred=True)
+        if optimum.constraint and not _is_norm(court, _squared(objective, optimum.constraint)[0]):
+            return court.undecided("The constraint was not proved to allow every direction.")
         return _steepest(court, gain, form, point, index, certificate, None, centred=True)
     if optimum.constraint:
         return _constrained(court, objective, optimum.constraint, point, index, direction=direction)
@@ -53,6 +55,8 @@ def is_optimiser(court: Court, objective: Objective, optimum: Optimum, closed: t
 
 
 def _unconstrained(court: Court, objective: Objective, point: t.Term, index: t.Var | None) -> Judgement:
+    if objective.polynomial(court, 0):
+        return court.undecided(f"The objective does not depend on {objective.variable.name}.")
     domain = getattr(objective.variable.sort, "domain", "real")
     stationary = court.claim(objective.slope(point, index), t.ZERO)
     inside = [court.claim(t.ZERO, point, "≤")] * (domain != "real")
@@ -93,15 +97,28 @@ def _constrained(
     *,
     direction: bool,
 ) -> Judgement:
-    size, bound = constraint if objective.variable in constraint[0].free else constraint[::-1]
-    if isinstance(size, t.Pow) and size.exponent is t.Num(_HALF):
-        size, bound = size.base, power(bound, 2)
+    form, bound = _squared(objective, constraint)
     linear = objective.polynomial(court, 1)
     if linear is None or objective.variable in bound.free:
         return court.undecided("Under a constraint, an optimiser is checked only for a linear objective.")
-    form = replace(objective, term=size)
     feasible = None if direction else court.claim(form.at(point), bound)
     return _steepest(court, objective, form, point, index, linear, feasible, centred=direction)
+
+
+def _squared(objective: Objective, constraint: tuple[t.Term, t.Term]) -> tuple[Objective, t.Term]:
+    """Return the constraint's function of the variable and its bound, both squared if that clears a root."""
+    size, bound = constraint if objective.variable in constraint[0].free else constraint[::-1]
+    if isinstance(size, t.Pow) and size.exponent is t.Num(_HALF):
+        size, bound = size.base, power(bound, 2)
+    return replace(objective, term=size), bound
+
+
+def _is_norm(court: Court, form: Objective) -> Certificate | None:
+    """Prove that the form is xᵀGx, with G positive semidefinite."""
+    convex = form.convex(court)
+    square = court.claim(form.term, mul(_HALF, form.curvature(form.origin, form.variable)))
+    centred = convex and court.prove(square)
+    return convex + centred if convex and centred else None
 
 
 def _as_ratio(court: Court, objective: Objective) -> tuple[Objective, Objective, Certificate] | None:
@@ -137,10 +154,7 @@ def _steepest(
 
     If `centred`, the form must be xᵀGx, whose level sets all give one direction.
     """
-    convex = form.convex(court)
-    square = court.claim(form.term, mul(_HALF, form.curvature(form.origin, form.variable)))
-    shaped = convex and (court.prove(square) if centred else Certificate())
-    if not (convex and shaped):
+    if (shaped := _is_norm(court, form) if centred else form.convex(court)) is None:
         return court.undecided("The metric was not proved to be a positive semidefinite quadratic form.")
     ascent, normal = neg(cost.slope(cost.origin, index)), form.slope(point, index)
     agreement = over(index, mul(ascent, normal))
@@ -160,6 +174,4 @@ def _steepest(
     if feasible:
         claims.append((feasible, "The closed form does not meet the constraint, whose sides these are."))
     reason = "The gradients of the objective and the metric are parallel there, with the right sign."
-    return court.settle(
-        claims, reason + " It holds as a direction." * (not feasible), known + convex + shaped
-    )
+    return court.settle(claims, reason + " It holds as a direction." * (not feasible), known + shaped)

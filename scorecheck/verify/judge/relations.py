@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from scorecheck.verify.judge.court import Court
-from scorecheck.verify.proof import kernel
 from scorecheck.verify.proof import terms as t
 from scorecheck.verify.proof.build import mul, sub
 from scorecheck.verify.proof.refuter import sample
@@ -47,39 +46,14 @@ def ordered(court: Court, left: t.Term, right: t.Term, *, refutable: bool = True
     if relation in "≤≥":
         return court.proved(certificate)
     gap = sub(high, low)
-    if is_positive(gap) or is_positive(kernel.normal_form(gap, court.statement.facts) or gap):
-        return court.proved(certificate)
+    if apart := court.prove(court.claim(t.AtMost(gap, t.ZERO), t.ZERO)):
+        return court.proved(certificate + apart)
     # Sides that meet only in a special case, as KL(P‖P) meets 0, are no reason for an alarm.
     if refutable and court.prove(court.claim(low, high)):
         witness = court.refute(court.claim(t.ONE, t.AtMost(t.ONE, gap), "≤")).witness
         if witness and (shown := witness.showing(left, right, {}, equal=True)):
             return court.refuted(shown, "The sides are always equal.")
     return court.undecided("The inequality is proved, but not that it is strict.")
-
-
-def is_positive(term: t.Term, *, strictly: bool = True) -> bool:
-    """Return whether the term's form alone shows that it is above 0, or not below."""
-    match term:
-        case t.Num(value):
-            return value > 0 or (value == 0 and not strictly)
-        case t.Apply(function) if function.outcomes:
-            return True
-        case t.Var(_, t.Reals(domain)) | t.Apply(t.Function(domain=domain, episodic=False)):
-            return domain in ("positive", "unit") or (domain == "nonnegative" and not strictly)
-        case t.Exp():
-            return True
-        case t.Add(parts):
-            weakly = all(is_positive(part, strictly=False) for part in parts)
-            return weakly and (not strictly or any(map(is_positive, parts)))
-        case t.Mul(parts):
-            return all(is_positive(part, strictly=strictly) for part in parts)
-        case t.Max(left, right):
-            return is_positive(left, strictly=strictly) or is_positive(right, strictly=strictly)
-        case t.Pow(_, t.Num(value)) if value % 2 == 0 and not strictly:
-            return True
-        case t.Pow(inner) | t.Stop(inner) | t.Sum(t.Var(_, t.Space()), inner):
-            return is_positive(inner, strictly=strictly)
-    return False
 
 
 def parallel(court: Court, left: t.Term, right: t.Term, varying: Sequence[t.Var]) -> t.Claim:

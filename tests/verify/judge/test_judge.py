@@ -87,6 +87,7 @@ CASES = {
         "forward difference": says(FORWARD, "≈", derivative(f(u), u), small=(w,)),
         "taylor": says(f(add(u, w)), "≈", TAYLOR, small=(w,)),
         "kl is half the fisher form": says(KL, "≈", mul(HALF, y.form(y.FISHER, shifted)), **NEAR),
+        "a dropped square": says(add(f(add(u, w)), power(w, 2)), "≈", f(add(u, w)), small=(w,)),
         "log of a ratio": says(t.Log(RATIO), "≈", sub(RATIO, 1), **NEAR),
         "proportional": says(y.GRADIENT, "∝", mul(alpha, mean(mul(score(), R(x)))), **VECTOR),
         "softmax": says(div(t.Exp(R(x)), t.Sum(x, t.Exp(R(x)))), "∝", t.Exp(R(x))),
@@ -126,6 +127,8 @@ CASES = {
         "second order lacks a half": says(
             f(add(u, w)), "≈", add(TAYLOR, mul(w, w, derivative(derivative(f(u), u), u))), small=(w,)
         ),
+        "polynomial on the left": says(add(TAYLOR, w), "≈", f(add(u, w)), small=(w,)),
+        "a stopped gradient still moves": says(t.Stop(add(u, w)), "≈", add(u, mul(0, w)), small=(w,)),
         "kl lacks a half": says(KL, "≈", y.form(y.FISHER, shifted), **NEAR),
         "log of a ratio, scaled": says(t.Log(RATIO), "≈", mul(5, sub(RATIO, 1)), **NEAR),
         "not parallel": says(t.Entry(g, j), "∝", NATURAL, **VECTOR),
@@ -146,6 +149,7 @@ CASES = {
     "undecided": {
         "vacuous": says(div(mean(score()), mean(score())), "=", 1),
         "vacuous by a hypothesis": says(div(u, u), "=", 1, hypotheses=((u, t.ZERO),)),
+        "every point is optimal": says(argmin(mean(mul(score(), sub(R(x), b)))), "=", BEST),
         "bare approximation": says(u, "≈", w),
         "ratio of averages": sampled(
             Side(div(y.average(R), y.average(y.p)), mean=y.draws(div(y.average(R), y.average(y.p)))),
