@@ -12,8 +12,7 @@ from types import GenericAlias
 from typing import Any, get_args, get_origin
 
 from scorecheck.cli.tasks import AuditTask, CheckTask, Gate, Task, shown_path
-from scorecheck.errors import ScorecheckError
-from scorecheck.verify.audit.options import require_known
+from scorecheck.errors import ScorecheckError, require_known
 
 Schema = Mapping[str, tuple[type | GenericAlias, ...]]
 

@@ -3,8 +3,9 @@
 from textwrap import fill
 
 from scorecheck.cli.report import RUN_CODES
+from scorecheck.errors import require_known
 from scorecheck.verify.audit import codes
-from scorecheck.verify.audit.options import PRECONDITIONS, require_known
+from scorecheck.verify.audit.options import PRECONDITIONS
 from scorecheck.verify.codes import STEP_CODES
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from scorecheck.cli.report import Problem, Report, checked_anything
-from scorecheck.errors import ScorecheckError
-from scorecheck.verify.audit.options import AuditOptions, require_known
+from scorecheck.errors import ScorecheckError, require_known
+from scorecheck.verify.audit.options import AuditOptions
 from scorecheck.verify.results import Audit, Comparison, Progress, Result, Step
 
 if TYPE_CHECKING:
