@@ -132,5 +132,5 @@ class Court:
 
 
 def _with_rules(reason: str, certificate: Certificate) -> str:
-    rules = f"By {'; '.join(certificate.rules)}." if certificate.rules else ""
-    return " ".join(filter(None, (reason, rules))) or "By algebra."
+    rules = f"Rules: {'; '.join(certificate.rules)}." if certificate.rules else ""
+    return " ".join(filter(None, (reason, rules)))

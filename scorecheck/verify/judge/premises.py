@@ -96,6 +96,15 @@ def about_episodes(claim: t.Claim) -> tuple[str, ...]:
     return ()
 
 
+def _unknown_factors(divisor: t.Term) -> list[t.Term]:
+    match divisor:
+        case t.Mul(parts):
+            return [factor for part in parts for factor in _unknown_factors(part)]
+        case t.Pow(base, t.Num(value)) if value:
+            return _unknown_factors(base)
+    return [] if isinstance(divisor, t.Num) else [divisor]
+
+
 def in_words(claim: t.Claim, nonzero: Sequence[t.Term], conditions: Sequence[str]) -> tuple[str, ...]:
     """Return all that a proof of the claim assumes."""
     sides = t.Add((claim.left, claim.right))
@@ -109,5 +118,5 @@ def in_words(claim: t.Claim, nonzero: Sequence[t.Term], conditions: Sequence[str
     words += [f"{f.name} is {f.matrix.replace('-', ' ')}" for f in functions if f.matrix]
     words += [show(fact)[2:-1] for fact in claim.facts if fact.free & sides.free]
     words += [f"{show(left)} = {show(right)}" for left, right in claim.hypotheses]
-    words += [f"{show(divisor)} ≠ 0" for divisor in nonzero]
+    words += [f"{show(factor)} ≠ 0" for divisor in nonzero for factor in _unknown_factors(divisor)]
     return tuple(dict.fromkeys((*words, *conditions, *about_episodes(claim))))

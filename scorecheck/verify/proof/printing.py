@@ -25,7 +25,7 @@ def subscripted(name: str, index: str) -> str:
         return f"{name}[{index}]"
     if index.isdecimal():
         return name + index.translate(_LOWERED)
-    return f"{name}_{index}" if len(index.rstrip("′'")) == 1 else f"{name}_{{{index}}}"
+    return f"{name}_{index}" if len(index) == 1 else f"{name}_{{{index}}}"
 
 
 def _at_least(term: Term, level: int) -> str:
@@ -129,6 +129,8 @@ def _law(density: Term) -> str:
     """Name a distribution, leaving out the outcome where it is a plain density."""
     if isinstance(density, t.Apply) and density.function.outcomes:
         dots = (t.Var("·"),) * density.function.outcomes
+        if len(dots) == len(density.arguments):
+            return density.function.name
         return _application(density.function, dots + density.arguments[len(dots) :])
     return show(density)
 

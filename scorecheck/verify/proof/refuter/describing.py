@@ -122,7 +122,7 @@ def _table(evaluator: Evaluator, function: t.Function) -> str:
     for key, entry in zip(keys, entries, strict=False):
         arguments = ", ".join(map(_value, key))
         if function.outcomes:
-            arguments = f"· | {arguments}" if key else "·"
+            arguments = f"· | {arguments}" if key else "·" * bool(names)
         arguments = "; ".join(filter(None, [arguments, ", ".join(names)]))
         texts.append(f"{function.name}({arguments}) {entry}" if arguments else f"{function.name} {entry}")
     if len(keys) > len(entries):

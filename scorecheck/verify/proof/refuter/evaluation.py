@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import product
 from math import prod
 from typing import Any, TypeVar
@@ -108,7 +108,7 @@ class Evaluator:
             result = value if type(result) is int and result == 1 else result * value
         if not defined:
             raise Undefined
-        return result
+        return numbers.bounded(result)
 
     @_remembered
     def _vector(self, node: t.Vector, values: Values) -> Value:
@@ -146,7 +146,7 @@ class Evaluator:
             stop, terms = integer(self.value(node.last, values)) + 1, []
         self.spend(max(stop - first, 0))
         terms.extend(map(term, range(first, stop)))
-        return sum(terms) if adds else prod(terms)
+        return reduce(lambda a, b: numbers.bounded(a + b if adds else a * b), terms, 0 if adds else 1)
 
     @_remembered
     def _derivative(self, node: t.Derivative, values: Values) -> Number:

@@ -107,6 +107,17 @@ def integer(number: Number) -> int:
     raise Undefined
 
 
+def bounded(number: Number) -> Number:
+    """Return the number, unless it has so many digits that work on it would no longer count as one unit."""
+    value = plain(number)
+    if (
+        type(value) is not arb
+        and (value.bit_length() if type(value) is int else value.height_bits()) > _MOST_BITS
+    ):
+        raise OverBudget
+    return number
+
+
 def reciprocal(number: Number) -> Number:
     if type(number) is Dual:
         value = reciprocal(number.value)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from fractions import Fraction
+from functools import lru_cache
 
 from scorecheck.verify.proof import terms as t
 from scorecheck.verify.proof.substitution import subterms
@@ -86,11 +87,12 @@ class Vocabulary:
         self.nonempty.append(t.AtMost(t.Num(Fraction(first)), last))
 
 
-def variable_order(variable: t.Var) -> tuple[int, str, str, str]:
+@lru_cache(maxsize=5_000)
+def variable_order(variable: t.Var) -> tuple[int, str, str]:
     """The plainest values go to the first variables: so vectors lead, and made-up names (δ°) trail."""
     sort = variable.sort
     rank = 2 * ("°" in variable.name) + (not isinstance(sort, t.Vectors))
-    return rank, variable.name, type(sort).__name__, getattr(sort, "name", "")
+    return rank, variable.name, repr(sort)
 
 
 def states_of(paths: t.Paths) -> t.Space:

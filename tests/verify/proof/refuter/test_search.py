@@ -152,6 +152,7 @@ def test_the_coin_s_gradient_has_the_second_moment_20_and_the_variance_16():
         y.reward(finite, add(y.T, 1)),
         t.Draws(y.batch, t.Lambda((y.n, x), term(2)), t.ONE),
         power(9, power(9, power(9, 9))),
+        t.Product(k, t.ONE, term(9_000), power(3, 9_000)),
     ],
 )
 def test_a_side_without_a_value_refutes_nothing_and_confirms_nothing(side):
