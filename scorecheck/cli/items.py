@@ -81,4 +81,5 @@ class GateItem(pytest.Item):
             pytest.fail(repr(report), pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, 0, self.name
+        # Were this the end of the item's id, `pytest -v` would turn a file name's dots into `::`.
+        return self.path, 0, self.name.replace(":", " ", 1)

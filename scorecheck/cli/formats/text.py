@@ -115,8 +115,8 @@ class Writer:
                 continue
             step = entry.steps[0]
             yield self.paint(step.reading, 4, fg="cyan")
-            verdict = self.paint(step.verdict, 8, fg=_COLOURS[entry.outcome])
-            yield verdict + self.paint(f": {step.reason}" if step.reason else "")
+            lines = self.prose(f"{step.verdict}: {step.reason}" if step.reason else step.verdict, 8)
+            yield lines.replace(step.verdict, self.paint(step.verdict, fg=_COLOURS[entry.outcome]), 1)
         if used := assumptions_of(derivation.steps):
             yield from self.bullets("Assuming:", used, 2)
         if derivation.closed_forms:
