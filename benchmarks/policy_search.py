@@ -1,6 +1,6 @@
 """Episodes to a fixed return: policy search against tuned REINFORCE and PPO. See docs/policy-search.md.
 
-With no arguments it runs LQR. CartPole needs Gymnasium and stable-baselines3, and takes about ten minutes.
+With no arguments it runs LQR. CartPole needs Gymnasium and stable-baselines3, and takes several minutes.
 """
 
 import argparse

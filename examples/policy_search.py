@@ -14,22 +14,24 @@ from rich.table import Table
 
 # Each variant's tuned settings, what it changes in them, its budget in episodes, and its line.
 VARIANTS: dict[str, tuple[str, dict[str, Any], int, dict[str, str]]] = {
-    "Baseline fitted to episodes": ("episodes", {}, 200, {"color": "#0072b2"}),
-    "No baseline": ("episodes", {"baseline": None}, 200, {"color": "#009e73", "linestyle": "--"}),
-    "No reuse": ("episodes", {"memory": "batch"}, 200, {"color": "#cc79a7", "linestyle": "-."}),
-    "No bound on ESS": ("episodes", {"keep_ess": 0}, 200, {"color": "#555555", "linestyle": ":"}),
-    "Baseline fitted to steps": ("steps", {}, 100, {"color": "#d55e00"}),
+    "Episodes": ("episodes", {}, 200, {"color": "#0072b2"}),
+    "Episodes, no reuse": ("episodes", {"memory": "batch"}, 200, {"color": "#0072b2", "linestyle": "--"}),
+    "Episodes, no ESS bound": ("episodes", {"keep_ess": 0}, 200, {"color": "#003049", "linestyle": ":"}),
+    "Steps": ("steps", {}, 100, {"color": "#d55e00"}),
+    "Steps, no reuse": ("steps", {"memory": "batch"}, 100, {"color": "#d55e00", "linestyle": "--"}),
+    "Steps, no ESS bound": ("steps", {"keep_ess": 0}, 100, {"color": "#6b2f00", "linestyle": ":"}),
+    "No baseline": ("episodes", {"baseline": None}, 200, {"color": "#009e73"}),
 }
 
 
 def ablate(task: Task, seeds: range, cache: Path | None) -> dict[str, list[Run]]:
     """Run each variant on every seed, and print how many episodes it needed."""
-    table = Table(task.name, "Median episodes", "Quartiles", "Seeds that met the target")
+    table = Table(f"{task.name}: episodes", "Median", "Quartiles", "Target met")
     results = {}
     for name, (tuned, changes, budget, _) in VARIANTS.items():
         settings = TUNED[task.name, tuned] | changes
         if "memory" in settings:
-            settings["memory"] = settings["batch"]
+            settings["memory"] = max(settings["batch"], 2)  # one episode has none to be compared with
         if isinstance(task, Regulator):
             settings["curve"] = True
         results[name] = over_seeds(search, task, seeds, budget, settings, cache)
@@ -43,7 +45,7 @@ def draw_costs(axes: Any, task: Regulator, results: dict[str, list[Run]]) -> Non
         curves, line = np.array([run.curve for run in runs]), VARIANTS[name][-1]
         low, median, high = np.quantile(curves[..., 1], [0.25, 0.5, 0.75], axis=0)
         axes.plot(curves[0, :, 0], median, **line)
-        axes.fill_between(curves[0, :, 0], low, high, color=line["color"], alpha=0.1, linewidth=0)
+        axes.fill_between(curves[0, :, 0], low, high, color=line["color"], alpha=0.07, linewidth=0)
     axes.axhline(task.target, color="black", linewidth=0.7)
     axes.set(title=f"{task.name}: expected cost", ylabel="Median and quartiles", yscale="log", ylim=(40, 400))
     axes.set_yticks([task.target, 100, 200, 400], ["target", "100", "200", "400"])

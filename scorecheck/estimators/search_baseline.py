@@ -1,7 +1,7 @@
 """Fitting the generalised baseline to single steps.
 
 On-policy, the b of least variance is F⁻¹ ∇U, which is also the least-squares fit of bᵀ ∇ log π(a | s) to the
-advantages (`scorecheck derive generalised-baseline compatible-function-approximation`). A fit to whole
+advantages (`scorecheck derive generalised-baseline compatible-approximation`). A fit to whole
 episodes has one equation for each episode. A fit to advantages has one for each step.
 """
 

@@ -188,5 +188,5 @@ def test_the_compiled_cartpole_used_in_tuning_agrees_with_gymnasium_in_distribut
 def test_the_example_prints_its_ablation_and_draws_its_curves(tmp_path):
     script = Path(__file__).parents[2] / "examples" / "policy_search.py"
     command = [sys.executable, script, "--seeds", "1", "--plot", tmp_path / "curves.png"]
-    assert "No reuse" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert "Steps, no reuse" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
