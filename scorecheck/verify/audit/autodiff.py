@@ -1,17 +1,15 @@
 """Calls the user's function on many inputs of one shape, and differentiates what it returns."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from scorecheck.verify.audit.backends import Array, Inputs
 from scorecheck.verify.audit.binding import PER_STEP
-from scorecheck.verify.audit.calling import Caller, CallFailed, Types
-from scorecheck.verify.audit.codes import finding
-from scorecheck.verify.audit.scenes import show
-from scorecheck.verify.results import Finding
+from scorecheck.verify.audit.calling import Caller, CallFailed, Types, Undecided
 
 # JAX compiles once for each shape, so stacks are cut, or padded, to one length.
 _CHUNK = 128
@@ -35,12 +33,17 @@ class Differentiator:
         caller: the function.
         names: the inputs to differentiate in. NumPy gives no gradients.
         unpack: turns the function's result into a tuple of arrays.
+        prepare: for a torch function with a memory, puts it in the state that each call should find.
     """
 
     def __init__(
-        self, caller: Caller, names: Iterable[str], unpack: Callable[[Any], tuple[Any, ...]]
+        self,
+        caller: Caller,
+        names: Iterable[str],
+        unpack: Callable[[Any], tuple[Any, ...]],
+        prepare: Callable[[], None] = lambda: None,
     ) -> None:
-        self._caller, self._unpack = caller, unpack
+        self._caller, self._unpack, self.prepare = caller, unpack, prepare
         self._names = [name for name in names if name in caller.takes]
         self._compiled = caller.backend.compile(self._jax_stack)
         self._checked = False
@@ -64,27 +67,51 @@ class Differentiator:
         backend = self._caller.backend.name
         each = {"numpy": self._numpy_each, "torch": self._torch_each, "jax": self._jax_each}[backend]
         if backend == "torch" and not self._checked:
-            # One vectorised call would hide state and randomness, and leave its tensors in the state.
-            outputs, gradients = each(stack, chunk[[0, -1, 0]], types)
-            parts = (*outputs, *gradients.values())
-            self.vectorised = all(np.array_equal(part[0], part[2], equal_nan=True) for part in parts)
-            self._checked = True
-        if self.vectorised:
-            try:
-                return (self._torch_mapped if backend == "torch" else self._jax_mapped)(stack, chunk, types)
-            except CallFailed as failure:
-                if failure.code != "raised":
-                    raise
-        result = each(stack, chunk, types)
+            self.vectorised, self._checked = self._torch_may_vectorise(stack, chunk, types), True
+        if not self.vectorised:
+            return each(stack, chunk, types)
+        try:
+            return (self._torch_mapped if backend == "torch" else self._jax_mapped)(stack, chunk, types)
+        except CallFailed as failure:
+            if failure.code != "raised":
+                raise
+        try:
+            result = each(stack, chunk, types)
+        except CallFailed as failure:
+            # A running statistic, kept only for logging, has been left holding a tensor of `vmap`'s.
+            if "escaped" not in str(failure):
+                raise
+            if not self._caller.reload():
+                raise Undecided(
+                    "keeps-state", "It stores tensors between calls. Audit it as FILE.py:FUNCTION."
+                ) from None
+            result = each(stack, chunk, types)
         self.vectorised = False
         return result
+
+    def _torch_may_vectorise(self, stack: Inputs, chunk: Array, types: Types | None) -> bool:
+        """One vectorised call would hide state, and any randomness but torch's own."""
+        import torch
+
+        seed, answers = torch.get_rng_state(), []
+        for index in (0, -1, 0):
+            torch.set_rng_state(seed)
+            outputs, gradients = self._torch_each(stack, chunk[[index]], types)
+            answers.append((*outputs, *gradients.values()))
+        repeats = all(
+            np.array_equal(*pair, equal_nan=True) for pair in zip(answers[0], answers[2], strict=True)
+        )
+        # The caller's own object must not be left holding `vmap`'s tensors.
+        subject = self._caller.subject
+        return repeats and (subject.reload is not None or inspect.isfunction(subject.function))
 
     def _native(self, stack: Inputs, index: int, types: Types | None) -> dict[str, Any]:
         return self._caller.native(_each_array(stack, lambda array: array[index, ...]), types)
 
     def _native_stack(self, stack: Inputs, chunk: Array, types: Types | None) -> dict[str, Any]:
         """The calls go last, where they are out of the way of a time-major layout."""
-        return self._caller.native(_each_array(stack, lambda array: np.moveaxis(array[chunk], 0, -1)), types)
+        moved = _each_array(stack, lambda array: np.moveaxis(array[chunk], 0, -1))
+        return self._caller.native(moved, types, staged=True)
 
     def _floats(self, values: Sequence[Any]) -> Array:
         try:
@@ -97,6 +124,10 @@ class Differentiator:
 
     def _call(self, native: Inputs) -> tuple[Any, ...]:
         return self._unpack(self._caller.invoke(native))
+
+    def _torch_call(self, run: Callable[[Inputs], tuple[Any, ...]], native: Inputs) -> tuple[Any, ...]:
+        self.prepare()
+        return self._caller.guard(lambda: run(native))
 
     def _numpy_each(self, stack: Inputs, chunk: Array, types: Types | None) -> Evaluation:
         calls = (functools.partial(self._call, self._native(stack, index, types)) for index in chunk)
@@ -128,7 +159,7 @@ class Differentiator:
         with torch.enable_grad():
             natives = [self._native(stack, index, types) for index in chunk]
             leaves = [self._attach(native, self._names) for native in natives]
-            results = [self._caller.guard(functools.partial(self._call, native)) for native in natives]
+            results = [self._torch_call(self._call, native) for native in natives]
             return Evaluation(self._gather(results), self._backward((each[-1] for each in results), leaves))
 
     def _torch_mapped(self, stack: Inputs, chunk: Array, types: Types | None) -> Evaluation:
@@ -142,8 +173,8 @@ class Differentiator:
             mapped = {
                 name: value for name, value in native.items() if torch.is_tensor(value) and name != _SHARED
             }
-            run = torch.vmap(lambda each: self._call({**native, **each}), in_dims=-1)
-            outputs = self._caller.guard(lambda: run(mapped))
+            run = torch.vmap(lambda each: self._call({**native, **each}), in_dims=-1, randomness="different")
+            outputs = self._torch_call(run, mapped)
             gradients = self._backward(outputs[-1:], [leaves])
         return Evaluation(
             tuple(self._floats([part])[0] for part in outputs),
@@ -199,6 +230,7 @@ class Differentiator:
         def in_torch() -> Sequence[Any]:
             import torch
 
+            self.prepare()
             native, along = (self._caller.native({**inputs, first: x}) for x in (inputs[first], direction))
             with torch.enable_grad():
                 leaves = self._attach(native, [first, *others])
@@ -225,15 +257,3 @@ class Differentiator:
 
 def _each_array(inputs: Inputs, change: Callable[[Array], Array]) -> dict[str, Any]:
     return {name: change(value) if isinstance(value, np.ndarray) else value for name, value in inputs.items()}
-
-
-def overwrites(caller: Caller, inputs: Inputs) -> Iterator[Finding]:
-    """A finding for each input that one call changes in place."""
-    if caller.backend.name != "jax" and "inputs-copied" not in caller.options.assume:
-        for name, after in caller.overwritten(inputs, caller.invoke).items():
-            yield overwritten(name, inputs[name], after)
-
-
-def overwritten(name: str, before: Array, after: Array) -> Finding:
-    case = f"Before the call it is {show(before, 4)}; afterwards, {show(after, 4)}."
-    return finding("input-overwritten", f"It overwrites the caller's `{name}`.", case=case)

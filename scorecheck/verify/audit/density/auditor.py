@@ -10,6 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from scorecheck.errors import ScorecheckError
+from scorecheck.verify.audit.arguments import refuse_batch_options
 from scorecheck.verify.audit.backends import Array
 from scorecheck.verify.audit.calling import Caller, CallFailed, Undecided
 from scorecheck.verify.audit.codes import finding
@@ -17,7 +18,7 @@ from scorecheck.verify.audit.density import continuous, discrete
 from scorecheck.verify.audit.density.causes import rows_interact, why_density_differs
 from scorecheck.verify.audit.density.continuous import Integrals, Table
 from scorecheck.verify.audit.density.sampler import VOCABULARY, Layout, Sampler
-from scorecheck.verify.audit.options import AuditOptions, require_known
+from scorecheck.verify.audit.options import AuditOptions
 from scorecheck.verify.audit.scenes import show
 from scorecheck.verify.audit.subject import Subject
 from scorecheck.verify.audit.verdicts import with_findings
@@ -32,8 +33,7 @@ _DETACHED = "Its log-probability carries no gradient to the policy's parameters.
 
 def audit_density(subject: Subject, options: AuditOptions, progress: Progress) -> Audit:
     """Check total mass 1, mean score 0, and that the log-probability is that of the sampler."""
-    for name in options.expect:
-        require_known("practice", name, ("reparameterised",))
+    refuse_batch_options(options, ("reparameterised",))
     caller = Caller(subject, options, VOCABULARY)
     if "noise" not in caller.takes or ("logits" in caller.takes) == ("mean" in caller.takes):
         raise ScorecheckError(f"{subject.name} must take noise, and either mean (with log_std) or logits.")
@@ -171,11 +171,12 @@ def _integrals(
 
 
 def _gaussian(table: Table) -> str:
-    return f"mean {show(table.mean)}, log-std {show(table.log_std)}"
+    return f"mean {show(table.mean, 4)}, log-std {show(table.log_std, 4)}"
 
 
 def _point(table: Table, index: int) -> str:
-    return f"Smallest case: {_gaussian(table)}, noise {show(table.noise[index])}, action {show(table.actions[index])}."
+    noise, action = show(table.noise[index], 4), show(table.actions[index], 4)
+    return f"Smallest case: {_gaussian(table)}, noise {noise}, action {action}."
 
 
 def _density_fault(sampler: Sampler, tables: Sequence[Table], *, single: bool) -> Finding | None:
@@ -217,8 +218,8 @@ def _gradient_fault(sampler: Sampler, tables: Sequence[Table]) -> Iterator[Findi
     assert table.gradient is not None
     index = int(np.argmin(table.has_gradient(table.score)))
     case = (
-        f"{_point(table, index)} The gradient in the mean and log-std is {show(table.gradient[index])}; "
-        f"the score is {show(table.score[index])}."
+        f"{_point(table, index)} The gradient in the mean and log-std is {show(table.gradient[index], 4)}; "
+        f"the score is {show(table.score[index].round(6), 4)}."
     )
     pathwise = all(each.has_gradient(each.total).all() for each in tables) or all(
         each.has_gradient(each.total - each.score).all() for each in tables
@@ -264,7 +265,8 @@ def _judge_discrete(caller: Caller) -> Audit:
 
     rng = np.random.default_rng(caller.options.seed)
     layouts: tuple[Layout, ...] = ("batched", "unbatched")
-    measured, unknown = [], False
+    measured: list[tuple[Sampler, discrete.Choices]] = []
+    unknown = False
     for sampler, choices in _those_that_run(
         partial(measure, *each) for each in product(layouts, discrete.NOISES)
     ):

@@ -70,7 +70,7 @@ def why_density_differs(sampler: Sampler, tables: Sequence[Table]) -> Cause:
         if np.allclose(ratios, ratios[0], rtol=0.01):
             return (
                 "temperature-mismatch",
-                f"It samples with {math.sqrt(ratios[0]):.4g} times the standard deviation that it scores with.",
+                f"It samples with {math.sqrt(ratios[0]):.4g} times the std that it scores with.",
             )
         return (
             "sampler-mismatch",

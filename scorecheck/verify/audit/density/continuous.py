@@ -95,7 +95,7 @@ class Table:
     @property
     def clipped(self) -> Array:
         """[N, D]: the coordinates that a hard limit holds."""
-        return np.asarray(self.slopes == 0) & self.affine
+        return np.asarray((self.slopes == 0) & self.affine)
 
     def clipped_readings(self) -> Iterator[Array]:
         """What a clipped action may be scored by: the unclipped one's density, or the mass at the limit."""

@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from scorecheck.verify.audit.autodiff import Differentiator, overwrites
+from scorecheck.verify.audit.arguments import overwrites
+from scorecheck.verify.audit.autodiff import Differentiator
 from scorecheck.verify.audit.backends import Array
 from scorecheck.verify.audit.calling import Caller, CallFailed, Undecided
 from scorecheck.verify.results import Finding

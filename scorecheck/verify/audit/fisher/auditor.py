@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from scorecheck.verify.audit.autodiff import overwritten
+from scorecheck.verify.audit.arguments import overwritten, refuse_batch_options
 from scorecheck.verify.audit.backends import Array
 from scorecheck.verify.audit.calling import Caller, CallFailed, Undecided
 from scorecheck.verify.audit.codes import finding
@@ -46,8 +46,7 @@ _KL_BOUNDS = ("max_kl", "delta", "target_kl", "kl_bound", "kl_limit")
 
 def audit_fisher(subject: Subject, options: AuditOptions, progress: Progress) -> Audit:
     """Compare a function of `policy`, `params` and `vector` with F·vector and with F⁻¹·vector."""
-    for name in options.expect:
-        require_known("practice", name, ("damping", "scaled"))
+    refuse_batch_options(options, ("damping", "scaled"))
     constants = dict(options.constants)
     form = constants.pop("policy") if isinstance(constants.get("policy"), str) else None
     if form:
@@ -63,8 +62,12 @@ def audit_fisher(subject: Subject, options: AuditOptions, progress: Progress) ->
     findings = list(_probes(wrong or survey.trials[-1]))
     tried = " and with ".join(str(trial.asker.reading) for trial in survey.trials)
     summary = f"{audit.summary} Tried with {tried}; this is exact for those policies, and no proof for all."
-    if "damping" in options.expect and not wrong and "damping" not in audit.matches:
-        findings.append(finding("expectation-unmet", "It was expected to have damping, and has none."))
+    has = {*audit.matches, *["scaled"] * (audit.scale not in (None, 1))}
+    findings += [
+        finding("expectation-unmet", f"It was expected to match {name}, and does not.")
+        for name in options.expect
+        if not wrong and name not in has
+    ]
     return with_findings(replace(audit, summary=summary), findings, options)
 
 

@@ -8,27 +8,35 @@ import numpy as np
 
 from scorecheck.verify.audit.backends import Array
 from scorecheck.verify.audit.batches import Batches
-from scorecheck.verify.audit.behaviour import measure_noise, ordinary, temperament
+from scorecheck.verify.audit.behaviour import SINGLE, Temperament, measure_noise, ordinary, temperament
 from scorecheck.verify.audit.calling import CallFailed, Undecided
+from scorecheck.verify.audit.causes import downhill, own_discount, with_downhill
 from scorecheck.verify.audit.codes import explanations, finding
 from scorecheck.verify.audit.loss import off_policy
-from scorecheck.verify.audit.loss.causes import find_cause, find_departure_from_gae
+from scorecheck.verify.audit.loss.causes import (
+    find_cause,
+    find_departure_from_gae,
+    is_coarse,
+    scoring_faults,
+)
 from scorecheck.verify.audit.loss.mismatch import INERT_KL, objective_findings
 from scorecheck.verify.audit.loss.objective import RETURN, Objective, oracle, parse, same, times, written
-from scorecheck.verify.audit.loss.parts import Bench, Parts, take_apart
+from scorecheck.verify.audit.loss.parts import Bench, Parts, Puller, take_apart
 from scorecheck.verify.audit.loss.probes import probe
 from scorecheck.verify.audit.loss.pulls import REFERENCE, SAMPLER, Loss, Pull, without_reference
+from scorecheck.verify.audit.loss.sampled import in_user_world, sampled_audit
 from scorecheck.verify.audit.options import AuditOptions, require_known
 from scorecheck.verify.audit.practices import PRACTICES
 from scorecheck.verify.audit.scenes import show_inputs
 from scorecheck.verify.audit.subject import Subject
 from scorecheck.verify.audit.trials import Trial
+from scorecheck.verify.audit.user_worlds import UserWorld, load_world
 from scorecheck.verify.audit.verdicts import mean_case, with_findings
 from scorecheck.verify.results import Audit, Finding, Progress, Severity
 
 _OWN_PRACTICES = (*off_policy.PRACTICES, "terms-averaged-differently", "own-sample-in-baseline")
 # These say why a mean is wrong, so the bare fact need not be said too.
-_CAUSES = ("padding-leak", "silent-broadcast", "misaligned-steps")
+_CAUSES = ("padding-leak", "silent-broadcast", "misaligned-steps", "softmax-axis")
 
 
 def audit_loss(subject: Subject, options: AuditOptions, progress: Progress) -> Audit:
@@ -37,53 +45,106 @@ def audit_loss(subject: Subject, options: AuditOptions, progress: Progress) -> A
         require_known("practice", name, dict.fromkeys((*PRACTICES, "scaled", *_OWN_PRACTICES)))
     wanted = parse(options.objective)
     wanted = times(wanted, 1 / abs(wanted.get("return", 1)))
-    progress("Calling the loss", 0, 4)
-    bench = _bench(Loss(subject, options))
-    progress("Enumerating worlds", 1, 4)
-    parts = take_apart(bench, wanted)
-    audit = _on_policy(bench, parts, wanted)
-    found = set(parts.practices)
-    progress("Trying older samplers", 2, 4)
-    if parts.ascends is not None and (options.off_policy or bench.loss.takes.intersection(SAMPLER)):
-        experiments = off_policy.stale_experiments(bench)
-        traits = list(off_policy.traits(bench, parts, experiments))
-        found.update(trait.code for trait in traits)
-        audit = _off_policy(bench, audit, traits, experiments, wanted)
-    progress("Probing single batches", 3, 4)
-    findings = probe(bench.loss, bench.noise, repeatable=True)
-    if any(each.code in _CAUSES for each in findings):
-        audit = replace(audit, findings=tuple(each for each in audit.findings if each.code != "biased"))
-    if parts.ascends is not None:
-        findings += [
-            finding("expectation-unmet", f"It was expected to be {name}, and in the worlds tried it is not.")
-            for name in options.expect
-            if name in _OWN_PRACTICES and name not in found
-        ]
-    return with_findings(replace(audit, backend=bench.loss.caller.backend.name), findings, options)
+    world = None if options.world is None else load_world(options.world)
+    progress("calling the loss", 0, 3)
+    loss = Loss(subject, options)
+    mood = _temperament(loss)
+    progress("enumerating worlds", 1, 3)
+    bench = _bench(loss, mood)
+    audit = (sampled_audit if mood == "random" else _exact_audit)(bench, wanted, world)
+    progress("probing single batches", 2, 3)
+    findings = probe(loss, bench.noise, repeatable=mood != "random")
+    if mood == "stateful":
+        audit = replace(
+            audit, summary=f"{audit.summary} It keeps state, so it was reloaded before each call."
+        )
+        findings += _absorbed_sample(audit, options)
+    explained = any(each.code in _CAUSES for each in (*findings, *audit.findings))
+    kept = (_weighed(each, loss) for each in audit.findings if not (explained and each.code == "biased"))
+    return with_findings(
+        replace(audit, findings=tuple(kept), backend=loss.caller.backend.name), findings, options
+    )
 
 
-def _bench(loss: Loss) -> Bench:
-    options, sample = loss.options, ordinary(loss.plan, 6)
-    loss.settle(sample)
+def _weighed(fault: Finding, loss: Loss) -> Finding:
+    """Next to no one multiplies a loss by γ^t, and the same code passes when its advantages are audited."""
+    customary = fault.code == "dropped-discount" and loss.options.lenient and "advantages" not in loss.takes
+    return replace(fault, severity="note") if customary else fault
 
+
+def _temperament(loss: Loss) -> Temperament:
     def weights(batches: Batches) -> Array:
         return loss(batches).weights
 
-    # In single precision, so that a loss may add up its terms in a random order.
-    if (mood := temperament(lambda b: weights(b).astype(np.float32), sample, loss.caller)) != "pure":
-        raise Undecided("keeps-state", f"It gave two gradients for one batch, and seems to be {mood}.")
+    sample = ordinary(loss.plan, 5)
+    mood = temperament(weights, sample, None if loss.differentiator.vectorised else loss.caller)
+    if mood == "random":
+        # To add up its terms in a random order makes no difference.
+        many = ordinary(loss.plan, 500)
+        return "pure" if loss(many).equals(loss(many), 1e-6) else mood
+    if mood == "stateful" and not (loss.forget_between_calls() and temperament(weights, sample) == "pure"):
+        raise Undecided(
+            "keeps-state", "Its gradient depends on earlier calls, and reloading does not clear that."
+        )
+    return mood
 
+
+def _absorbed_sample(audit: Audit, options: AuditOptions) -> Iterator[Finding]:
+    """A moving average that is updated first shrinks the mean by a factor that no simple formula gives."""
+    if "shape" in audit.details.get("scale_formula", "") and "scaled" not in options.expect:
+        message = "Its running baseline takes in each batch before it is subtracted from that batch."
+        case = f"Its mean is {audit.scale:.6g} times the truth."
+        yield finding("own-sample-in-baseline", message, "note" if options.lenient else "error", case)
+
+
+def _bench(loss: Loss, mood: Temperament) -> Bench:
     @cache
     def pull(batches: Batches) -> Pull:
         return _finite(loss, loss(batches))
 
     experiments = loss.affordable(loss.plan.experiments())
+    if not experiments:
+        raise Undecided("over-budget", "No world is small enough to enumerate at this group size.")
     for batches in experiments:
         pull(batches)
-    expect = tuple(name for name in options.expect if name not in _OWN_PRACTICES)
-    if options.lenient and "advantages" not in loss.takes:
-        expect = tuple(dict.fromkeys((*expect, "dropped-discount")))
-    return Bench(loss, pull, experiments, measure_noise(weights, loss.plan), replace(options, expect=expect))
+    noise = SINGLE if mood == "random" else measure_noise(lambda batches: loss(batches).weights, loss.plan)
+    if loss.plan.gamma is not None:
+        # A discount that cannot be moved cannot be seen to be rounded to float32.
+        noise = max(noise, abs(float(np.float32(loss.plan.gamma)) - loss.plan.gamma) * 64)
+    expect = tuple(name for name in loss.options.expect if name not in _OWN_PRACTICES)
+    return Bench(loss, pull, experiments, noise, replace(loss.options, expect=expect))
+
+
+def _exact_audit(bench: Bench, wanted: Objective, world: UserWorld | None) -> Audit:
+    options = bench.loss.options
+    parts = take_apart(bench, wanted)
+    audit = _on_policy(bench, parts, wanted)
+    if parts.payoff is not None:
+        scoring = tuple(scoring_faults(bench, parts.payoff))
+        # Weights mean nothing without a softmax, and nor does a cause that was read from them.
+        replaces = parts.ascends is None and any(each.severity == "error" for each in scoring)
+        audit = replace(audit, findings=scoring if replaces else (*audit.findings, *scoring))
+    if wanted == RETURN and parts.rest is None and parts.payoff is bench.pull:
+        failures = parts.conclusion.judgement.failures
+        audit = with_downhill(
+            audit, downhill(lambda b: bench.loss.trial(bench.loss(b)), bench.loss.plan, failures, bench.noise)
+        )
+    if parts.ascends is None:
+        return audit
+    if world is not None:
+        audit = in_user_world(bench, parts, audit, world)
+    found = set(parts.practices)
+    if parts.ascends and (options.off_policy or bench.loss.takes.intersection(SAMPLER)):
+        experiments = off_policy.stale_experiments(bench)
+        traits = list(off_policy.traits(bench, parts, experiments))
+        found.update(trait.code for trait in traits)
+        audit = _off_policy(bench, audit, traits, experiments, wanted)
+    unmet = (
+        finding("expectation-unmet", f"It was expected to be {name}, and in the worlds tried it is not.")
+        for name in options.expect
+        if name in _OWN_PRACTICES and name not in found
+    )
+    return replace(audit, findings=(*audit.findings, *unmet))
 
 
 def _finite(loss: Loss, pull: Pull) -> Pull:
@@ -108,21 +169,18 @@ def _finite(loss: Loss, pull: Pull) -> Pull:
 
 def _on_policy(bench: Bench, parts: Parts, wanted: Objective) -> Audit:
     options, audit, ascends = bench.loss.options, parts.conclusion.audit, parts.ascends
-    if "dropped-discount" not in options.expect:
-        unasked = "be dropped-discount,"
-        audit = replace(audit, findings=tuple(each for each in audit.findings if unasked not in each.message))
     if ascends is None:
         return _unexplained(bench, parts, wanted)
     inert = _kl_is_inert(bench, ascends)
     audit = replace(audit, details=audit.details | {"objective": written(ascends)})
     if not same(ascends, wanted):
-        findings = objective_findings(ascends, wanted, stated=options.objective is not None, inert_kl=inert)
+        faults = objective_findings(ascends, wanted, stated=options.objective is not None, inert_kl=inert)
         kept = [each for each in audit.findings if ascends and each.code not in ("scaled", "biased")]
         matches = (*audit.matches, *parts.practices, written(ascends)) if ascends else ()
-        audit = replace(audit, findings=(*findings, *kept), matches=matches, summary="")
+        audit = replace(audit, findings=(*faults, *kept), matches=matches, summary="")
         return _biased(audit, bench, bench.experiments, wanted)
     findings = [finding("k1-as-loss", INERT_KL, "note")] if inert else []
-    findings += _balance_findings(parts, options)
+    findings += _balance_findings(parts, options, mean_case(_held(bench, bench.experiments[:1], wanted)))
     if parts.payoff is not None and (
         departure := find_departure_from_gae(bench, parts.payoff, audit.matches)
     ):
@@ -136,11 +194,13 @@ def _on_policy(bench: Bench, parts: Parts, wanted: Objective) -> Audit:
     return replace(audit, findings=(*audit.findings, *findings))
 
 
-def _balance_findings(parts: Parts, options: AuditOptions) -> Iterator[Finding]:
+def _balance_findings(parts: Parts, options: AuditOptions, case: str) -> Iterator[Finding]:
     for name in parts.practices:
         if name not in options.expect and not (name == "own-sample-in-baseline" and options.lenient):
             yield finding(
-                name, f"{explanations()[name].title}, so the balance of its terms varies with the batch."
+                name,
+                f"{explanations()[name].title}, so the balance of its terms varies with the batch.",
+                case=case,
             )
 
 
@@ -164,15 +224,29 @@ def _unexplained(bench: Bench, parts: Parts, wanted: Objective) -> Audit:
         )
         case = mean_case(_held(bench, bench.experiments[:1], wanted))
         return replace(audit, findings=(finding("unknown-regulariser", message, case=case),))
-    cause = parts.payoff and find_cause(bench, parts.payoff)
-    if cause:
-        return replace(audit, findings=(cause,))
+    if parts.payoff is not None:
+        _rule_out_excuses(bench, parts.payoff, wanted)
+        if cause := find_cause(bench, parts.payoff):
+            return replace(audit, findings=(cause,))
     case = mean_case(parts.conclusion.judgement.failures)
     allowed = bench.loss.options.expect
     beyond = f", even with {' and '.join(allowed)} allowed for" if allowed else ""
     return replace(
         audit, findings=(finding("biased", f"Its mean gradient is not the truth{beyond}.", case=case),)
     )
+
+
+def _rule_out_excuses(bench: Bench, payoff: Puller, wanted: Objective) -> None:
+    """Raise Undecided if the bias may lie in how the loss was audited."""
+    if is_coarse(bench, payoff, bench.trials(payoff)):
+        raise Undecided("coarse-round-off", "It computes in half precision, which could hide a bias.")
+    loss = bench.loss
+    told = "gamma" in {*loss.takes, *loss.caller.binding.fixed} or loss.options.gamma
+    if not told and (gamma := own_discount(lambda batches: payoff(batches).weights, loss.plan, "loss")):
+        discounted = _bench(Loss(loss.caller.subject, replace(loss.options, gamma=gamma)), "pure")
+        if take_apart(discounted, wanted).ascends is not None:
+            message = f"It fits a discount of {gamma:g}. If that is meant, pass --gamma {gamma:g}."
+            raise Undecided("unknown-discount", message)
 
 
 def _held(bench: Bench, experiments: Sequence[Batches], wanted: Objective) -> list[Trial]:
@@ -209,8 +283,9 @@ def _off_policy(
     if traits and options.off_policy:
         matches = (*audit.matches, *(code for code in codes if code in off_policy.PRACTICES))
         audit = _biased(replace(audit, matches=matches, summary=""), bench, experiments, wanted)
-    said = " ".join(trait.message for trait in traits if trait.code in meant)
-    summary = f"Off-policy: {', '.join(codes)}. {said}" if traits else "Off-policy it has no further bias."
+    summary = (
+        f"Off-policy it matches: {', '.join(codes)}." if traits else "Off-policy it has no further bias."
+    )
     return replace(
         audit,
         findings=(*audit.findings, *findings),

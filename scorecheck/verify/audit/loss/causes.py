@@ -2,20 +2,23 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from scorecheck.verify.audit import sensitivity
 from scorecheck.verify.audit.backends import Array
 from scorecheck.verify.audit.batches import Batches
+from scorecheck.verify.audit.behaviour import ordinary, rescaled
 from scorecheck.verify.audit.codes import finding
 from scorecheck.verify.audit.definitions import ADVANTAGES, Definition
 from scorecheck.verify.audit.diagnosis import diagnose
 from scorecheck.verify.audit.loss.objective import of_first_shape
 from scorecheck.verify.audit.loss.parts import Bench, Puller, is_explained
-from scorecheck.verify.audit.loss.pulls import SAMPLER
+from scorecheck.verify.audit.loss.pulls import SAMPLER, log_probs_of
 from scorecheck.verify.audit.options import require_known
-from scorecheck.verify.audit.scenes import episode, scene
+from scorecheck.verify.audit.plans import Plan
+from scorecheck.verify.audit.scenes import episode, scene, show
 from scorecheck.verify.audit.trials import Trial
 from scorecheck.verify.audit.verdicts import mean_case
 from scorecheck.verify.results import Finding
@@ -29,7 +32,7 @@ _FACTORS: tuple[tuple[str, str, Callable[[Batches], Array | float]], ...] = (
         lambda batches: np.exp(batches["log_probs"]),
     ),
     (
-        "weight-applied-twice",
+        "importance-weight-twice",
         "It multiplies the log-probability by a ratio that is still attached, so both are differentiated.",
         lambda batches: 1 + batches["log_probs"],
     ),
@@ -42,14 +45,14 @@ def find_cause(bench: Bench, payoff: Puller) -> Finding | None:
     if not any(trial.estimates.any() for trial in trials):
         message = "No gradient reaches the policy: the log-probabilities are detached, or cancel in a ratio."
         return finding("no-gradient", message, case=case)
-    if found := _unnormalised(bench, case) or _one_sided(bench, payoff):
+    if found := _one_sided(bench, payoff, case):
         return found
     for code, message, factor in _FACTORS:
-        if is_explained(
-            bench.conclude([_divided(trial, factor(trial.batches)) for trial in of_first_shape(trials)])
-        ):
+        undone = [_divided(trial, factor(trial.batches)) for trial in of_first_shape(trials)]
+        if is_explained(bench.conclude(undone)):
             return finding(code, message, case=case)
-    return _micro_batches(bench, trials) or _in_the_advantages(bench, payoff, None)
+    found = _in_the_advantages(bench, payoff, None) or _micro_batches(bench, trials)
+    return found and replace(found, case=found.case or case)
 
 
 def find_departure_from_gae(bench: Bench, payoff: Puller, practices: Sequence[str]) -> Finding | None:
@@ -62,20 +65,15 @@ def find_departure_from_gae(bench: Bench, payoff: Puller, practices: Sequence[st
 
 
 def _in_the_advantages(bench: Bench, payoff: Puller, definition: Definition | None) -> Finding | None:
-    """A loss that computes its own advantages is diagnosed like a function that returns them."""
+    """The weights on the scores are diagnosed like the outputs of a function that returns advantages."""
     plan = bench.loss.plan
-    if "rewards" not in plan.takes or "advantages" in plan.takes:
+    if not plan.takes & {"rewards", "advantages"}:
         return None
-    size, _ = plan.sizes(3)
-    rewards = np.zeros((2, size, 2))
-    rewards[0, 0, 0] = rewards[1, 0, 1] = 1
-    early, late = payoff(scene(plan, [episode(2)] * size, rewards, gamma=0.5)).weights[:, 0].diagonal()
-    discounts_itself = np.isclose(late, plan.layout(2, gamma=0.5).gamma * early, rtol=1e-3)
+    discounts_itself = _discounts_itself(plan, payoff)
 
     def advantages(batches: Batches) -> Array:
-        weights = payoff(batches).weights / np.where(
-            discounts_itself & (batches["mask"] > 0), batches["discounts"], 1
-        )
+        discounts = np.where(discounts_itself & (batches["mask"] > 0), batches["discounts"], 1)
+        weights = payoff(batches).weights / discounts
         # The second row has one reward of 1, and so tells the loss's own unit.
         unit = (weights[:, 1, -1] - weights[:, -1, -1])[:, None, None]
         return np.asarray(weights / unit if (unit > 0).all() else weights)
@@ -83,21 +81,71 @@ def _in_the_advantages(bench: Bench, payoff: Puller, definition: Definition | No
     return diagnose(sensitivity.Bench(advantages, plan, "gradient", definition, max(bench.noise, 1e-8)))
 
 
+def _discounts_itself(plan: Plan, payoff: Puller) -> bool:
+    """Whether a reward at step 1 weighs γ times what one at step 0 does."""
+    size, _ = plan.sizes(2, 2)
+    rewards = np.zeros((size, 4))
+    rewards[0, 0] = rewards[1, 1] = 1
+    (weights,) = payoff(scene(plan, [episode(4)] * size, rewards, gamma=0.5)).weights
+    # The last row has no reward, and shows any shift that the whole batch shares.
+    early, late = (weights - weights[-1]).diagonal()[:2]
+    return bool(np.isclose(late, plan.layout(4, gamma=0.5).gamma * early, rtol=1e-3))
+
+
+def is_coarse(bench: Bench, payoff: Puller, trials: Sequence[Trial]) -> bool:
+    """Whether it computes in half precision, and is right to within that."""
+    batches = ordinary(bench.loss.plan, 8)
+    before, after = (payoff(each).weights for each in (batches, rescaled(batches, 1 + 2e-5)))
+    unmoved = np.mean((before == after)[before != 0]) > 0.8
+    return bool(unmoved) and is_explained(replace(bench, noise=1e-2).conclude(trials))
+
+
 def _divided(trial: Trial, factor: Array | float) -> Trial:
     return replace(trial, outputs=np.where(trial.batches["mask"] > 0, trial.outputs / factor, 0.0))
 
 
-def _unnormalised(bench: Bench, case: str) -> Finding | None:
-    """A softmax is blind to a shift of all its logits, so their gradients sum to 0."""
+def scoring_faults(bench: Bench, payoff: Puller) -> Iterator[Finding]:
+    """Exact advantages have mean 0, which hides a score that has not. Any real advantage exposes it."""
+    if "logits" not in bench.loss.takes:
+        return
     batches = bench.experiments[0]
-    gradient = bench.pull(batches).gradients.get("logits", np.zeros(1)) * batches["mask"][..., None]
-    if np.abs(gradient.sum(axis=-1)).max() <= 1e-3 * np.abs(gradient).max():
-        return None
-    message = "Its log-probabilities are not normalised over the actions: log-softmax is missing, or on another axis."
-    return finding("softmax-axis", message, case=case)
+    before = payoff(batches)
+    gradient = (before.gradients["logits"] * batches["mask"][..., None]).reshape(
+        -1, batches["logits"].shape[-1]
+    )
+    worst = gradient[np.abs(gradient.sum(axis=-1)).argmax()]
+    if abs(worst.sum()) > 1e-2 * np.abs(gradient).max():
+        yield finding(
+            "softmax-axis",
+            "Its log-probabilities are not normalised over the actions: log-softmax is missing, or on "
+            "another axis.",
+            case=f"At one step the gradient in the logits is {show(worst, 4)}, which sums to "
+            f"{worst.sum():.4g}. Under a softmax it sums to 0.",
+        )
+    elif "advantages" in bench.loss.takes:
+        after = payoff(_sharpened(batches))
+        step = np.abs(after.weights - before.weights).argmax()
+        was, now = before.weights.flat[step], after.weights.flat[step]
+        if abs(now - was) > 1e-2 * np.abs(before.weights).max():
+            yield finding(
+                "sampler-mismatch",
+                "It scores actions under another distribution than the softmax of the logits, as with a "
+                "temperature. That is right only if they were sampled in the same way.",
+                "note",
+                f"Doubling the logits moves one step's weight from {was:.4g} to {now:.4g}; it should stay.",
+            )
 
 
-def _one_sided(bench: Bench, payoff: Puller) -> Finding | None:
+def _sharpened(batches: Batches) -> Batches:
+    """The same steps under policies with twice the logits."""
+    table, changed = batches.rows.table, {}
+    for prefix in ("", "old_", "ref_"):
+        logits = changed[f"{prefix}logits"] = 2 * table[f"{prefix}logits"]
+        changed[f"{prefix}log_probs"] = log_probs_of(logits, table["actions"])
+    return batches.changed(**changed)
+
+
+def _one_sided(bench: Bench, payoff: Puller, case: str) -> Finding | None:
     weights = np.concatenate([payoff(batches).weights.ravel() for batches in bench.experiments])
     floor = 1e-4 * np.abs(weights[weights != 0]).mean()
     raises, lowers = (weights > floor).any(), (weights < -floor).any()
@@ -109,30 +157,41 @@ def _one_sided(bench: Bench, payoff: Puller) -> Finding | None:
         alike = batches.changed(advantages=np.full_like(batches.rows.table["advantages"], advantage))
         if np.abs(payoff(alike).weights).max() > floor:
             return None
+        case = f"Smallest case: advantage {advantage}, ratio 1. Its weight is 0; it should be {advantage}."
     because = ", as when a dual clip is not kept to negative ones" if lost == "positive" else ""
     return finding(
         "clipped-on-policy",
         f"Even at ratio 1 it gives no gradient to {lost} advantages{because}.",
-        case=f"Smallest case: advantage {advantage}, ratio 1. The step's weight is 0; it should be {advantage}.",
+        case=case,
     )
 
 
-def _splits(trials: Sequence[Trial]) -> Iterator[tuple[str, Callable[[int], Array]]]:
-    """Ways to cut B rows into micro-batches: each row's micro-batch, given B."""
-    for number in (2, 3, 4, 8):
-        yield f"of {number} rows", lambda rows, size=number: np.arange(rows) // size  # type: ignore[misc]
-    for number in (2, 3, 4):
-        yield f"({number} to a batch)", lambda rows, count=number: np.arange(rows) // -(-rows // count)  # type: ignore[misc]
-        yield f"({number} to a batch)", lambda rows, count=number: _array_split(rows, count)  # type: ignore[misc]
-    yield "(2 to a batch)", lambda rows: (np.arange(rows) >= rows // 2).astype(int)
+def _of_size(size: int, rows: int) -> Array:
+    return np.arange(rows) // size
 
 
-def _array_split(rows: int, count: int) -> Array:
-    return np.repeat(np.arange(count), [len(part) for part in np.array_split(np.arange(rows), count)])
+def _chunked(count: int, rows: int) -> Array:
+    return _of_size(-(-rows // count), rows)
+
+
+def _evenly(count: int, rows: int) -> Array:
+    return np.arange(rows) * count // rows
+
+
+def _halved(rows: int) -> Array:
+    return np.arange(rows) >= rows // 2
+
+
+# Ways to cut a batch: each gives the micro-batch of each of so many rows.
+_SPLITS: tuple[Callable[[int], Array], ...] = (
+    *(partial(split, number) for number in (2, 4, 3) for split in (_of_size, _chunked, _evenly)),
+    _halved,
+    lambda rows: np.arange(rows) % 2,
+)
 
 
 def _micro_batches(bench: Bench, trials: Sequence[Trial]) -> Finding | None:
-    for name, split in _splits(trials):
+    for split in _SPLITS:
         undone = []
         for trial in trials:
             part = split(trial.batches.shape[0])
@@ -141,9 +200,8 @@ def _micro_batches(bench: Bench, trials: Sequence[Trial]) -> Finding | None:
         if is_explained(bench.conclude(undone)):
             return finding(
                 "micro-batch-mean",
-                f"It takes a token mean in each micro-batch {name}, so a token weighs more beside short rows, "
+                "It takes a token mean in each micro-batch, so a token weighs more beside short rows, "
                 "and the gradient depends on how the batch is cut.",
-                case="Smallest case: micro-batches with token losses [4] and [0, 0, 0]. A mean of their means "
-                "is 2; the mean over tokens is 1.",
+                case=mean_case([trial for trial in trials if trial.angle > 0.01] or trials),
             )
     return None

@@ -10,6 +10,7 @@ from scorecheck.verify.audit.batches import Batches, enumerate_batches
 from scorecheck.verify.audit.codes import finding
 from scorecheck.verify.audit.loss.objective import TERMS, Objective, oracle, written
 from scorecheck.verify.audit.rows import Layout, unroll
+from scorecheck.verify.audit.scenes import show
 from scorecheck.verify.audit.worlds import Table, World
 from scorecheck.verify.results import Finding
 
@@ -23,10 +24,11 @@ def objective_findings(
     fit = f'It ascends "{written(ascends)}"' + (f", where {glossary}." if glossary else ".")
     slips = dict(_slips(ascends, wanted, stated=stated, inert_kl=inert_kl))
     for code, message in slips.items():
-        yield finding(code, f"{message} {fit if ascends else ''}".strip(), case=case)
+        told = f"{message} {fit}" if ascends and stated and code == next(iter(slips)) else message
+        yield finding(code, told, case=_case(ascends, wanted, later=True) if code == "token-kl" else case)
     if not stated and ascends:
         advice = f'If that is meant, say so: --objective "{written(ascends)}".'
-        yield finding("mixed-objective", f"{fit} {advice}", case=case)
+        yield finding("other-objective", f"{fit} {advice}", case=case)
     elif not slips:
         yield finding("objective-mismatch", f'{fit} It should ascend "{written(wanted)}".', case=case)
 
@@ -55,14 +57,6 @@ def _slips(
         )
     if only(ascends, "entropy")[1] < 0 and (only(wanted, "entropy")[1] > 0 or not stated):
         yield "entropy-sign", "Its entropy bonus has the wrong sign, and lowers the entropy."
-    if (
-        ascends
-        and set(ascends) == set(wanted)
-        and not has
-        and not only(ascends, "entropy")[0]
-        and wanted["return"] < 0
-    ):
-        yield "wrong-sign", "It ascends the return, where it should descend it."
 
 
 INERT_KL = (
@@ -87,16 +81,18 @@ def _coins(reward: float) -> Iterator[tuple[str, Batches]]:
         yield name, batches.changed(ref_log_probs=np.full_like(batches.rows.table["mask"], math.log(0.5)))
 
 
-def _case(ascends: Objective, wanted: Objective) -> str | None:
+def _case(ascends: Objective, wanted: Objective, *, later: bool = False) -> str | None:
+    """With `later`, on the coin that is reached only after another."""
     reward = float(ascends.get("return") != wanted.get("return"))
-    for name, batches in _coins(reward):
+    for name, batches in list(_coins(reward))[later:]:
         has, wants = (
             -batches.probability @ oracle(batches, each)[..., 0].sum(axis=(1, 2))
             for each in (ascends, wanted)
         )
         if not math.isclose(has, wants, rel_tol=1e-4, abs_tol=1e-12):
+            paid = "reward 1 for heads" if reward else "no reward"
             return (
-                f"Smallest case: {name}, and {'reward 1 for heads' if reward else 'no reward'}. Up to its scale, the "
-                f"loss's mean gradient in the first logit is {round(has, 12) + 0:.4g}; it should be {round(wants, 12) + 0:.4g}."
+                f"Smallest case: {name}, and {paid}. Up to its scale, the loss's mean gradient in the first "
+                f"logit is {show(round(has, 12), 4)}; it should be {show(round(wants, 12), 4)}."
             )
     return None

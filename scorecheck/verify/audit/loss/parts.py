@@ -1,16 +1,20 @@
-"""Takes a loss apart into the return's part and its regularisers, and finds the objective that they add up to."""
+"""Splits a loss into the return's part and its regularisers, and finds the objective that they make."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
+import numpy as np
+
+from scorecheck.verify.audit import worlds
 from scorecheck.verify.audit.batches import Batches
 from scorecheck.verify.audit.loss import regularisers
-from scorecheck.verify.audit.loss.objective import RETURN, Objective, oracle, plus, times
+from scorecheck.verify.audit.loss.objective import RETURN, Objective, oracle, plus, same, times, written
 from scorecheck.verify.audit.loss.pulls import Loss, Pull, without_payoffs, without_reference
 from scorecheck.verify.audit.loss.regularisers import Regulariser
 from scorecheck.verify.audit.loss.shaping import penalty_in_payoffs
 from scorecheck.verify.audit.options import AuditOptions
+from scorecheck.verify.audit.rows import unroll
 from scorecheck.verify.audit.trials import Trial
 from scorecheck.verify.audit.verdicts import Conclusion, conclude
 
@@ -34,7 +38,7 @@ class Bench:
         return [trial for trial in trials if trial.ignores_order(self.noise)]
 
     def conclude(self, trials: Sequence[Trial], pull: Puller | None = None) -> Conclusion:
-        retry = pull and (lambda batches: self.loss.trial(pull(batches)))
+        retry = None if pull is None else lambda batches: self.loss.trial(pull(batches))
         return conclude(
             self.loss.caller.subject.name, trials, self.options, self.noise, self.loss.plan, retry
         )
@@ -79,7 +83,7 @@ def take_apart(bench: Bench, wanted: Objective) -> Parts:
         return unsplit()
     # The fit needs no more digits than coefficients are written with.
     regulariser = regularisers.fit_regulariser(
-        [rest(each) for each in bench.experiments], max(bench.noise, 1e-7)
+        [rest(each) for each in (*_cloned_rows(bench), *bench.experiments)], max(bench.noise, 1e-7)
     )
     if difference(first).size <= 10 * bench.noise * whole(first).size:
         return _regularisers_alone(bench, wanted, rest, regulariser)
@@ -96,18 +100,35 @@ def take_apart(bench: Bench, wanted: Objective) -> Parts:
         return found if found.ascends else Parts(conclusion, difference, None)
     if not regulariser.terms:
         return Parts(conclusion, difference, plus(RETURN, penalty))
-    balance = regularisers.weigh(regulariser, conclusion, trials)
-    if balance is None:
-        return replace(unsplit(), payoff=difference, rest=rest)
-    ascends = plus(plus(RETURN, penalty), balance.terms)
-    return Parts(conclusion, difference, ascends, rest, regulariser, balance.practices)
+    readings = [
+        Parts(
+            conclusion, difference, plus(plus(RETURN, penalty), each.terms), rest, regulariser, each.practices
+        )
+        for each in regularisers.weigh(regulariser, conclusion, trials)
+    ]
+    # People choose round coefficients.
+    readings.sort(key=lambda each: (not same(each.ascends or {}, wanted), len(written(each.ascends or {}))))
+    return readings[0] if readings else replace(unsplit(), payoff=difference, rest=rest)
+
+
+def _cloned_rows(bench: Bench) -> Iterator[Batches]:
+    """Where large groups leave only worlds too poor to tell terms apart, batches of copies of one row.
+
+    A regulariser adds up over rows, so these give it the mean that all batches would.
+    """
+    size, width, members = bench.experiments[0].shape
+    for world in (worlds.stopping(), worlds.maze()) if width < 4 else ():
+        rows = unroll(world, bench.loss.plan.layout(4))
+        yield Batches(
+            rows, np.arange(len(rows.probability))[:, None].repeat(size, 1), rows.probability, members
+        )
 
 
 def _regularisers_alone(
     bench: Bench, wanted: Objective, rest: Puller, regulariser: Regulariser | None
 ) -> Parts:
-    """Such a loss has no scale of its own, so it is given that of the objective where they share their terms."""
-    ascends = regulariser and regularisers.on_its_own(regulariser)
+    """Such a loss has no scale of its own, so it is given that of the objective."""
+    ascends = regularisers.on_its_own(regulariser) if regulariser else None
     if ascends and "return" not in wanted:
         ascends = times(ascends, max(map(abs, wanted.values())) / max(map(abs, ascends.values())))
     discounted = bool(regulariser and regulariser.discounted)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scorecheck.verify.audit.autodiff import overwrites
+from scorecheck.verify.audit.arguments import overwrites
 from scorecheck.verify.audit.backends import Array
 from scorecheck.verify.audit.batches import Batches
 from scorecheck.verify.audit.behaviour import ordinary
@@ -44,6 +44,7 @@ class LossProber(Prober):
         return f"Its input: {inputs}.\nIts weights on the steps' scores are {show(outputs)}{should}."
 
     def overwriting(self) -> Iterator[Finding]:
+        self.loss.differentiator.prepare()
         return overwrites(self.caller, self.loss.inputs(ordinary(self.plan, 1)))
 
     def critic_leak(self) -> Iterator[Finding]:
@@ -61,12 +62,12 @@ class LossProber(Prober):
                 empty = self._plain().changed(
                     **self._zeros("rewards", "total_rewards", "values", "next_values")
                 )
-                leak = self.loss(empty).gradients["values"][0, 0]
+                leak = self.loss(empty).gradients["values"][0, 0, 0]
                 yield finding(
                     "advantage-not-detached",
                     "The policy's term trains the critic, through an advantage that is not detached.",
-                    case=f"Smallest case: no rewards, values of 0, and log-probabilities of ln ½. The gradient in "
-                    f"the first row's values is {show(leak, 4)}; it should be 0.",
+                    case="Smallest case: no rewards, values of 0, and log-probabilities of ln ½. "
+                    f"The gradient in the first value is {leak:.4g}; it should be 0.",
                 )
 
     def _zeros(self, *names: str) -> dict[str, Array]:
@@ -105,7 +106,8 @@ class LossProber(Prober):
                 if np.abs(shift - shift[0]).max() <= 1e-4 * np.abs(shift).max():
                     yield finding(
                         "silent-broadcast",
-                        f"Each row's `{name}` reaches every row alike, as when shapes (N,) and (N, 1) meet.",
+                        f"Each row's `{name}` reaches every row alike, as when shapes (N,) and (N, 1) meet. "
+                        f"It is given in the shape {base[name].shape[1:]}.",
                         case=f"Adding 1 to the first row's `{name}` moves the weights by {show(shift, 4)}; "
                         "the other rows' should not move with it.",
                     )
@@ -113,11 +115,12 @@ class LossProber(Prober):
                     yield finding(
                         "misaligned-steps",
                         "It pairs each log-probability with another step's advantage.",
-                        case=f"Adding 1 to the advantage of step {column} moves the weights by {show(shift[0], 4)}.",
+                        case=f"Adding 1 to step {column}'s advantage moves the weights by "
+                        f"{show(shift[0], 4)}; it should move that step's.",
                     )
 
     def _far_from(self, batches: Batches, prefix: str, where: Array, log_ratio: float) -> Batches:
-        """The other policy gave the chosen action e^-log_ratio times the probability, or ours did the reverse."""
+        """Set log π - log other, by making the action very unlikely under one of the two."""
         table, lowered = batches.rows.table, f"{prefix}_" if log_ratio > 0 else ""
         log_probs, logits = table[f"{lowered}log_probs"].copy(), table[f"{lowered}logits"].copy()
         log_probs[where] -= abs(log_ratio)
@@ -159,6 +162,6 @@ class LossProber(Prober):
                         f"In float32, exp overflows at a log-ratio of 100 to {_OTHERS[prefix]}"
                         + (". A clamp hides that in the loss, but not in its gradient." if hidden else "."),
                         "note",
-                        f"The loss is {pull.values[0]:.4g}, and that step's weight is {pull.weights[0, 0, 0]:.4g}; "
-                        "both should be finite.",
+                        f"The loss is {pull.values[0]:.4g}, and that step's weight is "
+                        f"{pull.weights[0, 0, 0]:.4g}; both should be finite.",
                     )

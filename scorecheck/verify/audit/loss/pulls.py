@@ -2,7 +2,7 @@
 
 import importlib.util
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from scorecheck.errors import ScorecheckError
 from scorecheck.verify.audit.autodiff import Differentiator
 from scorecheck.verify.audit.backends import Array
 from scorecheck.verify.audit.batches import Batches
+from scorecheck.verify.audit.behaviour import ordinary
 from scorecheck.verify.audit.binding import BATCH_NAMES, LOSS_ONLY
 from scorecheck.verify.audit.calling import Caller, CallFailed, Types
 from scorecheck.verify.audit.options import AuditOptions
@@ -47,7 +48,14 @@ class Pull:
     """As automatic differentiation gave them, padding included."""
 
     def __sub__(self, other: "Pull") -> "Pull":
-        return replace(self, weights=self.weights - other.weights, sideways=self.sideways - other.sideways)
+        gradients = {name: value - other.gradients[name] for name, value in self.gradients.items()}
+        return Pull(
+            self.batches,
+            self.weights - other.weights,
+            self.sideways - other.sideways,
+            self.values - other.values,
+            gradients,
+        )
 
     @property
     def steps(self) -> Array:
@@ -90,30 +98,46 @@ class Loss:
     """The user's loss, as a map from batches to its pull on the policy."""
 
     def __init__(self, subject: Subject, options: AuditOptions) -> None:
-        self.caller = Caller(subject, options, (*BATCH_NAMES, *LOSS_ONLY))
-        self.takes, self.options = self.caller.takes, options
-        if not self.takes.intersection(POLICY):
-            raise ScorecheckError(f"A loss must take one of: {', '.join(POLICY)}. {subject.name} does not.")
-        self.plan = Plan.of(self.takes, self.caller.binding.fixed, options)
+        self.options = options
+        failures: list[Exception] = []
+        for backend in _frameworks(subject, options):
+            self.caller = Caller(subject, replace(options, backend=backend), (*BATCH_NAMES, *LOSS_ONLY))
+            self.takes = self.caller.takes
+            if not self.takes.intersection(POLICY):
+                raise ScorecheckError(
+                    f"A loss must take one of: {', '.join(POLICY)}. {subject.name} does not."
+                )
+            self.plan = Plan.of(self.takes, self.caller.binding.fixed, options)
+            try:
+                self.caller.settle({}, lambda _: self._try_out())
+            except (CallFailed, ScorecheckError) as failure:
+                failures.append(failure)
+            else:
+                return
+        raise failures[0]
 
-    def settle(self, batches: Batches) -> None:
-        def attempt(_: Any) -> None:
-            if self.caller.backend.name == "numpy":
-                raise CallFailed("raised", "A loss is differentiated, so it must be in torch or JAX.")
-            self.differentiator = Differentiator(self.caller, (*POLICY, "values"), _scalar)
-            self(batches.only([0, -1]))
+    def _try_out(self) -> None:
+        self.differentiator = Differentiator(self.caller, (*POLICY, "values"), _scalar)
+        self(ordinary(self.plan, 2))
 
-        if self.caller.backend.name == "numpy" and not self.options.backend:
-            # Code made only of operators and methods names no framework.
-            self.caller._use(_installed_framework())
-        if self.caller.backend.name == "numpy":
-            raise ScorecheckError(
-                "A loss is differentiated, so it needs torch or JAX. For NumPy, audit a gradient."
-            )
-        self.caller.settle({}, attempt)
+    def forget_between_calls(self) -> bool:
+        """From now on, call a fresh copy that has seen one batch. False if there can be none."""
+        if self.caller.backend.name != "torch" or not self.caller.reload():
+            return False
+        earlier = self.inputs(ordinary(self.plan, 1))
+
+        def prepare() -> None:
+            self.caller.reload()
+            self.caller.guard(lambda: self.caller.invoke(self.caller.native(earlier)))
+
+        self.differentiator = Differentiator(self.caller, (*POLICY, "values"), _scalar, prepare)
+        return True
 
     def affordable(self, experiments: list[Batches]) -> list[Batches]:
         """All of them, or the first and then the smallest if each batch costs a call of its own."""
+        if self.caller.backend.name == "jax":
+            # Each shape is compiled anew, and 16 rows show little that 8 do not.
+            experiments = [each for each in experiments if each.shape[0] < 16] or experiments
         if self.differentiator.vectorised:
             return experiments
         ranked = [experiments[0], *sorted(experiments[1:], key=len)]
@@ -163,9 +187,17 @@ class Loss:
         return advantage_trial(pull.batches, pull.weights / np.where(discounts > 0, discounts, 1.0))
 
 
-def _installed_framework() -> str:
+def _frameworks(subject: Subject, options: AuditOptions) -> Sequence[str]:
+    """Code made only of operators and methods names none, and then any will do."""
+    named = [options.backend] if options.backend else subject.frameworks()
     loaded = [name for name in ("torch", "jax") if name in sys.modules]
-    return next((name for name in (*loaded, "torch", "jax") if importlib.util.find_spec(name)), "numpy")
+    installed = [name for name in ("torch", "jax") if importlib.util.find_spec(name)]
+    found = [*(named or loaded or installed[:1])]
+    if not found or "numpy" in found:
+        raise ScorecheckError(
+            "A loss is differentiated, so it needs torch or JAX. For NumPy code, audit a gradient."
+        )
+    return found
 
 
 def _through_logits(batches: Batches, gradients: Mapping[str, Array]) -> tuple[Array, Array]:
@@ -186,6 +218,10 @@ def _through_logits(batches: Batches, gradients: Mapping[str, Array]) -> tuple[A
     if "features" not in batches.rows.table:  # a batch written out by hand
         return along, np.zeros_like(batches["grad_log_probs"])
     return along, np.einsum("nbta,nbtap->nbtp", rest, batches["features"])
+
+
+def log_probs_of(logits: Array, actions: Array) -> Array:
+    return np.take_along_axis(log_softmax(logits), actions[..., None], axis=-1)[..., 0]
 
 
 def without_payoffs(batches: Batches) -> Batches:

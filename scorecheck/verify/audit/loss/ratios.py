@@ -8,8 +8,7 @@ import numpy as np
 from scorecheck.verify.audit.backends import Array
 from scorecheck.verify.audit.batches import Batches
 from scorecheck.verify.audit.behaviour import ordinary
-from scorecheck.verify.audit.loss.pulls import Loss, Pull
-from scorecheck.verify.audit.worlds import log_softmax
+from scorecheck.verify.audit.loss.pulls import Loss, Pull, log_probs_of
 
 _SPREADS = (0.0005, 0.05, 0.2, 0.2, 0.5, 1.2)
 _TOLERANCE = 2e-4
@@ -30,7 +29,7 @@ def staled(batches: Batches) -> Batches:
     real = table["mask"] > 0
     spreads = np.resize(_SPREADS, len(real))[:, None, None]
     logits = table["logits"] + spreads * rng.normal(size=table["logits"].shape) * real[..., None]
-    log_probs = np.take_along_axis(log_softmax(logits), table["actions"][..., None], axis=-1)[..., 0]
+    log_probs = log_probs_of(logits, table["actions"])
     return batches.changed(old_logits=logits, old_log_probs=np.where(real, log_probs, table["old_log_probs"]))
 
 
@@ -59,7 +58,7 @@ def find_weighting(loss: Loss, pull: Callable[[Batches], Pull]) -> Weighting | N
     before, after = pull(fresh).weights, pull(stale).weights
     moving = np.abs(before) > 1e-2 * np.abs(before).max()
     factors, positive = after[moving] / before[moving], before[moving] > 0
-    if not moving.any() or np.abs(after[~moving]).max(initial=0) > np.abs(before).max():
+    if not moving.any() or np.abs(after[before == 0]).max(initial=0) > 1e-3 * np.abs(before).max():
         return None
     for traits, everywhere in _ratios(loss, stale):
         ratios = everywhere[moving]
@@ -86,7 +85,7 @@ def _shape_of(factors: Array, ratios: Array, positive: Array) -> Described | Non
         return _clipping(ratios, kept, positive)
     if _close(factors, ratios**2)[kept].all():
         return {
-            "weight-applied-twice": "It applies the importance weight twice: to the cost and to the score."
+            "importance-weight-twice": "It applies the importance weight twice: to the cost and to the score."
         }
     if _close(factors, 1 / ratios)[kept].all():
         return {"ratio-inverted": "It weights by the old probability over the new."}

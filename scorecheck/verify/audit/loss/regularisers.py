@@ -1,4 +1,4 @@
-"""Fits KL and entropy terms to what a loss does when nothing is rewarded, and weighs them against the return."""
+"""Fits KL and entropy terms to what a loss does with no rewards, and weighs them against the return."""
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -97,43 +97,48 @@ def _std(trial: Trial, ddof: int, *, by_row: bool) -> Array:
     return np.asarray(np.sqrt((weights * centred**2).sum(axis=(1, 2), keepdims=True) / (count - ddof)))
 
 
-def _constant(ratios: Scales, *, shrinks: Sequence[float]) -> tuple[float, bool, bool] | None:
-    """Write each ratio as c · B^i · T^j · ((m-1)/m)^k. Returns c, whether i or j is not 0, and whether k is."""
+def _constants(ratios: Scales, *, shrinks: Sequence[float]) -> Iterator[tuple[float, bool, bool]]:
+    """Ways to write the ratios as c · B^i · T^j · ((m-1)/m)^k. Each gives c, `i or j`, and `k != 0`."""
     rows, width, members = np.array(list(ratios), dtype=float).T
-    powers = sorted(itertools.product((0, 1, -1), repeat=2), key=np.count_nonzero)
-    for (i, j), k, count in itertools.product(powers, shrinks, (members, rows)):
-        rest = np.array(list(ratios.values())) / (rows**i * width**j * (1 - 1 / count) ** k)
-        if np.ptp(rest) <= _PRECISION * np.abs(rest).max():
-            return float(np.median(rest)), bool(i or j), bool(k)
-    return None
+    for i, j in sorted(itertools.product((0, 1, -1), repeat=2), key=np.count_nonzero):
+        rests = [
+            (np.array(list(ratios.values())) / (rows**i * width**j * (1 - 1 / count) ** k), k)
+            for k, count in itertools.product(shrinks, (members, rows))
+        ]
+        even = [(rest, k) for rest, k in rests if np.ptp(rest) <= _PRECISION * np.abs(rest).max()]
+        if even:
+            yield from ((float(np.median(rest)), bool(i or j), bool(k)) for rest, k in even)
+            return
 
 
 @dataclass(frozen=True)
 class Balance:
-    """A regulariser's coefficients where the return's is 1, and what makes their ratio vary with the batch."""
+    """A regulariser's coefficients where the return's is 1, and what makes that vary with the batch."""
 
     terms: Objective
     practices: tuple[str, ...]
 
 
-def weigh(regulariser: Regulariser, conclusion: Conclusion, trials: Sequence[Trial]) -> Balance | None:
-    """`conclusion` and `trials` are those of the return's part of the loss."""
-    practices = conclusion.audit.matches
-    divides_by_std = bool({"group-std", "batch-std"} & set(practices))
+def weigh(regulariser: Regulariser, conclusion: Conclusion, trials: Sequence[Trial]) -> Iterator[Balance]:
+    """`conclusion` and `trials` are those of the return's part of the loss.
+
+    With a fixed group size there may be several, since (m-1)/m cannot then be told from a constant.
+    """
+    practices = set(conclusion.audit.matches)
+    divides_by_std = bool({"group-std", "batch-std"} & practices)
+    averaged_alike = practices.intersection(AVERAGING) == {regulariser.averaging} - {""}
+    shrinks = (0, 1, 0.5, 1.5, -0.5) if divides_by_std else (0, 1)
     for scales in _return_scales(conclusion, trials):
         ratios = {shape: scales[shape] / own for shape, own in regulariser.scales.items() if shape in scales}
-        if found := _constant(ratios, shrinks=(0, 1, 0.5, 1.5, -0.5) if divides_by_std else (0, 1)):
-            constant, by_shape, shrunk = found
-            averaged_alike = set(practices).intersection(AVERAGING) == {regulariser.averaging} - {""}
+        for constant, by_shape, shrunk in _constants(ratios, shrinks=shrinks):
             own = {
                 "terms-averaged-differently": by_shape or not averaged_alike,
                 "own-sample-in-baseline": shrunk and not divides_by_std,
             }
-            return Balance(times(regulariser.terms, 1 / constant), tuple(name for name in own if own[name]))
-    return None
+            yield Balance(times(regulariser.terms, 1 / constant), tuple(name for name in own if own[name]))
 
 
 def on_its_own(regulariser: Regulariser) -> Objective:
-    """The coefficients of a loss that has no return to weigh them against, less any factor of B or T."""
-    found = _constant(regulariser.scales, shrinks=(0,))
-    return times(regulariser.terms, found[0] if found else 1.0)
+    """The coefficients of a loss with no return to weigh them against, less any factor of B or T."""
+    constant, *_ = next(_constants(regulariser.scales, shrinks=(0,)), (1.0,))
+    return times(regulariser.terms, constant)

@@ -1,7 +1,7 @@
 """Recognises a KL penalty that is folded into the rewards or advantages.
 
-It is then whitened, normalised and bootstrapped with them, so its gradient cannot be told apart. What can be
-shown is that the loss does the same for a reference equal to the policy and rewards that we penalise ourselves.
+It is then whitened, normalised and bootstrapped with them, so its gradient cannot be told apart. Instead
+the loss is shown to do the same when the reference is the policy and the auditor penalises the rewards.
 """
 
 from collections.abc import Callable, Iterator
