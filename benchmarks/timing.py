@@ -1,5 +1,6 @@
 """Timing and tables shared by the benchmarks. A script beside this file uses `from timing import ...`."""
 
+import compileall
 import os
 import statistics
 import subprocess
@@ -11,6 +12,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 SCORECHECK = str(Path(sys.executable).with_name("scorecheck"))
+
+# pip compiles what it installs, the peers included, but not a checkout.
+compileall.compile_dir(ROOT / "scorecheck", quiet=2)
 
 
 def race(

@@ -16,10 +16,9 @@ pytestmark = pytest.mark.libraries
 
 
 def run(*command, cwd, exit_code=0):
-    # Compiling all of SymPy and SciPy would take longer than the rest of an install.
-    done = subprocess.run(
-        command, cwd=cwd, capture_output=True, text=True, env=os.environ | {"PIP_COMPILE": "false"}
-    )
+    # Compiling all of SymPy and SciPy would take longer than the rest of an install: compile what runs, once.
+    lazily = {"PIP_COMPILE": "false", "PYTHONDONTWRITEBYTECODE": ""}
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, env=os.environ | lazily)
     assert done.returncode == exit_code, done.stdout + done.stderr
     return done.stdout
 
