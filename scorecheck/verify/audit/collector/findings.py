@@ -1,5 +1,6 @@
 """Turns what was read from rollouts into findings and a verdict, for collectors and scripts alike."""
 
+import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,7 +23,7 @@ WHITENED = "whitened"
 
 _MESSAGES = {
     "truncation-as-termination": "{} treat a time limit as an ending: nothing is bootstrapped there.",
-    "flags-off-by-one": "{} read the end flags a step off: the trace is cut next to an episode's end, not at it.",
+    "flags-off-by-one": "{} read the end flags a step off: the trace is cut beside an episode's end.",
     "crosses-episodes": "{} run on past an episode's end, into the next episode.",
     "terminal-bootstrap": "{} bootstrap from the critic though the episode terminated.",
     "both-flags": "{} bootstrap where an episode terminates on the step of its time limit.",
@@ -32,6 +33,11 @@ _MESSAGES = {
     "step-dropped": "{} give no weight to a step in which an action was taken.",
     DROPS_TRUNCATED: "{} give no weight to a step that was truncated.",
     "differs-from-definition": "{} differ from their definition.",
+}
+_SPECIAL_CASES = {
+    "trace-cut": "flags-off-by-one",
+    "terminal-bootstrap": "both-flags",
+    "step-dropped": DROPS_TRUNCATED,
 }
 
 
@@ -100,7 +106,7 @@ def wrong_constants(
         finding(
             code,
             f"{what} are computed with {symbol} = {used:.4g}, though {symbol} is {min(given):.4g}.",
-            case=f"Each step carries {reading.gamma * reading.lam:.4g} of the next; the definition carries γλ.",
+            case=f"Each step carries {reading.gamma * reading.lam:.4g} of the next, which should be γλ.",
         )
         for code, symbol, used, given in (
             ("wrong-discount", "γ", reading.gamma, gammas),
@@ -116,14 +122,11 @@ def step_findings(what: str, read: Iterable[tuple[Rollout, Reading]], where: str
     codes = {slip.code for slip, _ in found}
     if "flags-off-by-one" in codes and "crosses-episodes" in codes:
         # A flag that lands on the wrong step also fails to stop the right one.
-        found = [pair for pair in found if pair[0].code == "flags-off-by-one"]
-    elif "trace-cut" in codes:
-        found = [pair for pair in found if pair[0].code != "flags-off-by-one"]
-    if any(slip.code == "terminal-bootstrap" for slip, _ in found):
-        found = [pair for pair in found if pair[0].code != "both-flags"]
+        codes = {"flags-off-by-one"}
+    codes -= {special for general, special in _SPECIAL_CASES.items() if general in codes}
     simplest: dict[str, Finding] = {}
     for slip, reading in sorted(found, key=lambda pair: pair[0].step.terminated and pair[0].step.truncated):
-        if slip.code not in simplest:
+        if slip.code in codes and slip.code not in simplest:
             simplest[slip.code] = finding(
                 slip.code, _MESSAGES[slip.code].format(what) + where, case=_case(slip, reading)
             )
@@ -135,11 +138,11 @@ def _case(slip: Slip, reading: Reading) -> str:
     flags = " and ".join(name for name in ("terminated", "truncated") if getattr(step, name))
     place = flags or ("inside an episode" if step.continues else "the last before an update or a reset")
     output = "target" if reading.is_target else "advantage"
-    right = "" if slip.expected != slip.expected else f"; the {output} is {slip.expected:.4g}"
+    right = "" if math.isnan(slip.expected) else f"; the {output} is {slip.expected:.4g}"
     return (
         f"Step {step.time} of environment {step.lane}, {place}: reward "
-        f"{step.reward * reading.reward_scale:.4g}, value {step.value:.4g}, next value {step.next_value:.4g}, "
-        f"gamma {reading.gamma:.4g}. It computed {slip.found:.4g}{right}."
+        f"{step.reward * reading.reward_scale:.4g}, value {step.value:.4g}, "
+        f"next value {step.next_value:.4g}, gamma {reading.gamma:.4g}. It computed {slip.found:.4g}{right}."
     )
 
 
@@ -147,8 +150,8 @@ def reset_step_trained(lane: int, time: int, where: str = "") -> Finding:
     return finding(
         "reset-step-trained",
         f"It trains on a step that only resets an environment.{where}",
-        case=f"Step {time} of environment {lane} follows an episode's end. Its action was ignored and its reward is "
-        "0, yet it has weight in the update; its weight should be 0.",
+        case=f"Step {time} of environment {lane} follows an episode's end. Its action was ignored "
+        "and its reward is 0, yet it has weight in the update; its weight should be 0.",
     )
 
 

@@ -1,4 +1,4 @@
-"""Judges a collector twice: step by step under an arbitrary critic, and by its exact mean under the true one."""
+"""Judges a collector step by step under an arbitrary critic, and by its exact mean under the true one."""
 
 import math
 from collections import defaultdict
@@ -9,9 +9,9 @@ import numpy as np
 from scorecheck.errors import ScorecheckError
 from scorecheck.verify.audit.backends import Array
 from scorecheck.verify.audit.calling import Caller, CallFailed, Undecided
+from scorecheck.verify.audit.codes import finding
 from scorecheck.verify.audit.collector import findings, recursion
 from scorecheck.verify.audit.collector.findings import Review
-from scorecheck.verify.audit.codes import finding
 from scorecheck.verify.audit.collector.recursion import TOLERANCE, close
 from scorecheck.verify.audit.collector.runs import INPUTS, Run, collect
 from scorecheck.verify.audit.collector.worlds import CHANCES, MODES, Setup, TreeWorld, World
@@ -192,7 +192,7 @@ class _Judgement:
         return found
 
     def _enumerate(self, setup: Setup) -> tuple[Array, Array]:
-        """The mean of Σ γ^t · output · ∇ log π and of the truth, over every action sequence of one environment."""
+        """The mean of Σ γ^t · output · ∇ log π and the truth, over one environment's action sequences."""
         totals: dict[tuple[int, ...], Array] = defaultdict(lambda: np.zeros(2))
         choices: list[int] = []
         for _ in range(_MOST_TREE_RUNS):

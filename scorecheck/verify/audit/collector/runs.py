@@ -62,7 +62,7 @@ class Run:
             else finding(
                 "misaligned-steps",
                 f"Its states and actions do not line up.{where}",
-                case=f"It gives weight {weight:.4g} to action {action} in state {state}, which was never taken there.",
+                case=f"Action {action} was never taken in state {state}, yet has weight {weight:.4g}.",
             )
             for (state, action), weight in self.weights.items()
             if weight and (state, action) not in taken
@@ -72,7 +72,10 @@ class Run:
 def collect(caller: Caller, world: World, steps: int, gamma: float, lam: float) -> Run:
     inputs = {
         **{name: getattr(world, name) for name in ("make_env", "policy", "critic")},
-        **{"steps": steps, "gamma": gamma, "lam": lam, "autoreset_mode": MODES[world.setup.mode]},
+        "steps": steps,
+        "gamma": gamma,
+        "lam": lam,
+        "autoreset_mode": MODES[world.setup.mode],
     }
     states, actions, advantages = _columns(caller.guard(lambda: caller.invoke(inputs)))
     if not any(world.lanes):

@@ -5,7 +5,7 @@ import difflib
 import importlib
 import io
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from importlib import metadata
@@ -77,7 +77,9 @@ def audit_library(
     if options.args or options.pick is not None or options.time_major or options.backend:
         raise ScorecheckError("--arg, --pick, --time-major and --backend do not apply to a library.")
     report(f"importing {name}", 0, 0)
-    adapters = _chosen(_adapters(library, Settings(options.constants), imports), only, options.kind)
+    settings = Settings(options.constants)
+    options = replace(options, constants=settings.discounts())
+    adapters = _chosen(_adapters(library, settings, imports), only, options.kind)
     results = []
     for done, adapter in enumerate(adapters):
         report(adapter.target, done, len(adapters))
@@ -99,7 +101,11 @@ def _run_job(name: str, options: AuditOptions, keywords: dict[str, Any], progres
 
 
 def _adapters(library: Library, settings: Settings, imports: Sequence[str]) -> list[Adapter]:
-    with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
+    with (
+        contextlib.redirect_stdout(io.StringIO()),
+        contextlib.redirect_stderr(io.StringIO()),
+        warnings.catch_warnings(action="ignore"),
+    ):
         for source in imports:
             import_source(source, fresh=False)
         try:
@@ -137,15 +143,17 @@ def _chosen(adapters: list[Adapter], only: Sequence[str], kind: str | None) -> l
 
 def _audit(library: Library, adapter: Adapter, options: AuditOptions, insist: Sequence[str] = ()) -> Audit:
     subject = adapter.subject()
+    takes = subject.signature().parameters
+    ascends_return = adapter.kind == "loss" and (adapter.objective or "return").startswith("return")
     own = replace(
         options,
         kind=adapter.kind,
         backend=adapter.backend,
-        constants={},
+        constants={name: value for name, value in options.constants.items() if name in takes},
         expect=(),
         assume=(*options.assume, *adapter.assume),
         against=options.against or adapter.against,
-        objective=adapter.objective or (options.objective if adapter.kind == "loss" else None),
+        objective=(options.objective if ascends_return else None) or adapter.objective,
         **({"world": None, "off_policy": False} if adapter.kind == "collector" else {}),  # type: ignore[arg-type]
     )
     try:
@@ -167,5 +175,10 @@ def _audit(library: Library, adapter: Adapter, options: AuditOptions, insist: Se
         # A test to paste would have to import the adapter.
         findings=tuple(replace(finding, test=None) for finding in result.findings),
         summary=f"{result.summary} {adapter.note}".strip(),
-        details={**result.details, "library": library.name, "version": library.installed()},
+        details={
+            **result.details,
+            "library": library.name,
+            "version": library.installed(),
+            "objective": own.objective,
+        },
     )

@@ -27,6 +27,7 @@ class Adapter:
     """What the library documents that its caller must guarantee."""
     against: str | None = None
     objective: str | None = None
+    """What the library says that the function ascends, if that is not the return."""
     note: str = ""
     name: str | None = None
     is_users: bool = False
@@ -70,9 +71,20 @@ class Settings:
         """The user's value for an option, or else every value that is worth auditing."""
         return list(self.among([name]).values() or default)
 
+    def discounts(self) -> dict[str, Any]:
+        """γ and λ, under the auditor's names, where the user fixed them."""
+        given = self.among(["gamma", "lam", "gae_lambda", "lmbda", "lambda_"])
+        return {"gamma" if name == "gamma" else "lam": value for name, value in given.items()}
+
     def require_all_known(self, library: str) -> None:
         for name in self.given:
             require_known(f"option of {library}", name, sorted(self.known))
+
+
+def return_plus(**coefficients: float | None) -> str | None:
+    """The objective that adds these terms to the return."""
+    terms = [f" {'-' if size < 0 else '+'} {abs(size)}*{name}" for name, size in coefficients.items() if size]
+    return f"return{''.join(terms)}" if terms else None
 
 
 def captured_loss(update: Callable[[Any], object], logits: Any) -> Any:

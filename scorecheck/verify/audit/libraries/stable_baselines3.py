@@ -14,7 +14,7 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.type_aliases import RolloutBufferSamples
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from scorecheck.verify.audit.libraries.adapters import Adapter, Settings, captured_loss
+from scorecheck.verify.audit.libraries.adapters import Adapter, Settings, captured_loss, return_plus
 
 _NOTE = "Its caller, collect_rollouts, adds the bootstrap at a truncation to the reward."
 
@@ -93,4 +93,11 @@ def _update(algorithm: Any, chosen: dict[str, Any], **fixed: Any) -> Adapter:
         flat = [array if array is None else array.flatten() for array in (actions, advantages, old_log_probs)]
         return captured_loss(functools.partial(train, *flat), logits.flatten(0, 1))
 
-    return Adapter(algorithm.train, "loss", loss, chosen, omit=[] if algorithm is PPO else ["old_log_probs"])
+    return Adapter(
+        algorithm.train,
+        "loss",
+        loss,
+        chosen,
+        objective=return_plus(entropy=model.ent_coef),
+        omit=[] if algorithm is PPO else ["old_log_probs"],
+    )

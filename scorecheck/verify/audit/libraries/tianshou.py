@@ -13,7 +13,7 @@ from tianshou.algorithm.modelfree.reinforce import DiscreteActorPolicy
 from tianshou.algorithm.optim import AdamOptimizerFactory
 from tianshou.data import Batch, ReplayBuffer
 
-from scorecheck.verify.audit.libraries.adapters import Adapter, Settings, captured_loss
+from scorecheck.verify.audit.libraries.adapters import Adapter, Settings, captured_loss, return_plus
 
 _ROLLED = "Without v_s it takes each value from the step before, which is right only within an episode."
 _UPDATE_OPTIONS = ("eps_clip", "dual_clip", "advantage_normalization", "ent_coef")
@@ -129,5 +129,6 @@ def _update(algorithm: Any, settings: Settings) -> Adapter:
         "loss",
         loss,
         chosen,
+        objective=return_plus(entropy=chosen.get("ent_coef")),
         omit=[] if "eps_clip" in theirs else ["old_log_probs"],
     )

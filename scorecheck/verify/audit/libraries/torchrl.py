@@ -11,7 +11,7 @@ from torchrl import objectives
 from torchrl.modules import ProbabilisticActor, ValueOperator
 from torchrl.objectives.value import functional
 
-from scorecheck.verify.audit.libraries.adapters import Adapter, Settings
+from scorecheck.verify.audit.libraries.adapters import Adapter, Settings, return_plus
 
 _ESTIMATORS = (
     *("generalized_advantage_estimate", "vec_generalized_advantage_estimate"),
@@ -22,7 +22,6 @@ _OURS = {"lmbda": ["lam"], "state_value": ["values"], "log_pi": ["log_probs", "o
 _LOSS_OPTIONS = (
     "clip_epsilon",
     "normalize_advantage",
-    "entropy_bonus",
     "entropy_coeff",
     "max_importance_ratio",
 )
@@ -37,7 +36,7 @@ def adapters(settings: Settings) -> Iterator[Adapter]:
         ]
 
     yield Adapter(functional.reward2go, "returns", reward2go, assume=("whole-episodes",))
-    for name in ("PPOLoss", "ClipPPOLoss", "A2CLoss", "ReinforceLoss"):
+    for name in ("PPOLoss", "ClipPPOLoss", "KLPENPPOLoss", "A2CLoss", "ReinforceLoss"):
         yield _loss(getattr(objectives, name), settings)
 
 
@@ -57,9 +56,13 @@ def _estimator(source: Any, settings: Settings) -> Adapter:
         old_log_probs: Any = None,
     ) -> Any:
         arrays = {
-            **{"reward": rewards, "state_value": values, "next_state_value": next_values},
-            **{"done": terminated | truncated, "terminated": terminated},
-            **{"log_pi": log_probs, "log_mu": old_log_probs},
+            "reward": rewards,
+            "state_value": values,
+            "next_state_value": next_values,
+            "done": terminated | truncated,
+            "terminated": terminated,
+            "log_pi": log_probs,
+            "log_mu": old_log_probs,
         }
         inputs = {name: array[..., None] for name, array in arrays.items() if array is not None}
         result = source(gamma=gamma, **inputs, **({} if lam is None else {"lmbda": lam}), **chosen)
@@ -72,24 +75,45 @@ def _estimator(source: Any, settings: Settings) -> Adapter:
 def _loss(source: Any, settings: Settings) -> Adapter:
     theirs = inspect.signature(source).parameters
     chosen = settings.among(name for name in _LOSS_OPTIONS if name in theirs)
-    bonus = {"entropy_bonus": "entropy_coeff" in chosen} if "entropy_bonus" in theirs else {}
+    bonus = chosen.get("entropy_coeff")
+    switch: dict[str, Any] = {"entropy_bonus": bool(bonus)} if "entropy_bonus" in theirs else {}
+    penalised = source is objectives.KLPENPPOLoss
+    if penalised:  # Its coefficient would otherwise adapt from one call to the next.
+        switch |= {"increment": 1, "decrement": 1}
     actor = ProbabilisticActor(
         TensorDictModule(torch.nn.Identity(), ["observation"], ["logits"]),
         in_keys=["logits"],
         distribution_class=torch.distributions.Categorical,
         return_log_prob=True,
     )
-    module = source(actor, ValueOperator(torch.nn.Identity(), ["value"]), functional=False, **bonus | chosen)
+    module = source(
+        actor, ValueOperator(torch.nn.Identity(), ["value"]), functional=False, **switch, **chosen
+    )
 
-    def loss(logits: Any, actions: Any, advantages: Any, old_log_probs: Any = None) -> Any:
+    def loss(
+        logits: Any, actions: Any, advantages: Any, old_log_probs: Any = None, old_logits: Any = None
+    ) -> Any:
         keys, zeros = module.tensor_keys, torch.zeros_like(advantages)[..., None]
         data = {
-            **{"observation": logits, "value": zeros, keys.value_target: zeros},
-            **{keys.action: actions, keys.advantage: advantages[..., None]},
+            "observation": logits,
+            "value": zeros,
+            keys.value_target: zeros,
+            keys.action: actions,
+            keys.advantage: advantages[..., None],
             **({} if old_log_probs is None else {keys.sample_log_prob: old_log_probs}),
+            **({} if old_logits is None else {"logits": old_logits}),
         }
         terms = module(TensorDict(data, advantages.shape))
         return sum(term for name, term in terms.items() if name.startswith("loss_"))
 
     omit = [] if issubclass(source, objectives.PPOLoss) else ["old_log_probs"]
-    return Adapter(source.forward, "loss", loss, chosen, name=source.__name__, omit=omit)
+    omit += [] if penalised else ["old_logits"]
+    return Adapter(
+        source.forward,
+        "loss",
+        loss,
+        chosen,
+        objective=return_plus(entropy=bonus),
+        name=source.__name__,
+        omit=omit,
+    )

@@ -16,7 +16,7 @@ from tokenizers.models import WordLevel
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 from trl import GRPOConfig, GRPOTrainer, RLOOConfig, RLOOTrainer
 
-from scorecheck.verify.audit.libraries.adapters import Adapter, Settings
+from scorecheck.verify.audit.libraries.adapters import Adapter, Settings, return_plus
 
 _WORDS = {"<pad>": 0, "<eos>": 1, "word": 2}
 _GRPO_VARIANTS: tuple[dict[str, Any], ...] = (
@@ -24,7 +24,6 @@ _GRPO_VARIANTS: tuple[dict[str, Any], ...] = (
     {"loss_type": "dr_grpo", "scale_rewards": "none"},
     {"loss_type": "dr_grpo", "scale_rewards": "none", "beta": 0.1},
 )
-_RLOO_VARIANTS: tuple[dict[str, Any], ...] = ({"beta": 0.0}, {})
 # These shape the estimator. The rest of a config concerns sampling, hardware and logs.
 _OPTIONS = (
     *("beta", "loss_type", "scale_rewards", "epsilon", "epsilon_high", "delta", "importance_sampling_level"),
@@ -39,7 +38,7 @@ def adapters(settings: Settings) -> Iterator[Adapter]:
     given = settings.among(_OPTIONS)
     for trainer, config, variants in (
         (GRPOTrainer, GRPOConfig, _GRPO_VARIANTS),
-        (RLOOTrainer, RLOOConfig, _RLOO_VARIANTS),
+        (RLOOTrainer, RLOOConfig, ({},)),
     ):
         if given.keys() <= {field.name for field in dataclasses.fields(config)}:
             yield from (
@@ -76,7 +75,17 @@ class _Driver:
         source = type(self.trainer)
         omit = [] if self.trainer.beta else ["ref_log_probs"]
         omit += [] if self.chosen.keys() & {"top_entropy_quantile", "entropy_coef"} else ["logits"]
-        return Adapter(source._compute_loss, "loss", self.loss, self.chosen, omit=omit, name=source.__name__)
+        kl = {"token_kl" if source is GRPOTrainer else "kl": -self.trainer.beta}
+        objective = return_plus(**kl, entropy=self.chosen.get("entropy_coef"))
+        return Adapter(
+            source._compute_loss,
+            "loss",
+            self.loss,
+            self.chosen,
+            omit=omit,
+            objective=objective,
+            name=source.__name__,
+        )
 
     def loss(
         self,
@@ -104,7 +113,7 @@ class _Driver:
 
         prompts, completions = [[2]] * len(lengths), [[2] * (length - 1) + [1] for length in lengths]
         texts, is_grpo = [""] * len(lengths), isinstance(trainer, GRPOTrainer)
-        generated = (None, texts, None, None, {}, None) if is_grpo else (texts,)
+        generated: tuple[Any, ...] = (None, texts, None, None, {}, None) if is_grpo else (texts,)
         trainer._generate = lambda _: (prompts, completions, *generated)
         trainer._get_per_token_logps_and_entropies = scores
         trainer.num_generations, trainer.max_completion_length = group_size, mask.shape[1]

@@ -33,6 +33,8 @@ def adapters(settings: Settings) -> Iterator[Adapter]:
         chosen = settings.among(_fields(AlgoConfig) - {"adv_estimator", "kl_penalty"})
         for variant in [{}] if "norm_adv_by_std_in_grpo" in chosen else variants:
             yield _estimator(name, source, {**variant, **chosen})
+        if name == "gae":
+            yield _estimator(name, source, chosen, "returns")
     for name, source in _registered(settings, "loss_mode", core_algos.POLICY_LOSS_REGISTRY):
         for mode in settings.choices("loss_agg_mode", _AGGREGATIONS if name == "vanilla" else [None]):
             yield _policy_loss(name, source, mode, settings)
@@ -54,7 +56,7 @@ def _is_users(source: Any) -> bool:
     return str(source.__module__).partition(".")[0] != "verl"
 
 
-def _estimator(name: str, source: Any, chosen: dict[str, Any]) -> Adapter:
+def _estimator(name: str, source: Any, chosen: dict[str, Any], kind: str = "advantage") -> Adapter:
     theirs = inspect.signature(source).parameters
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in theirs.values())
     used = {ours for parameter in theirs for ours in _NEEDS.get(parameter, [])}
@@ -67,6 +69,8 @@ def _estimator(name: str, source: Any, chosen: dict[str, Any]) -> Adapter:
         for ours in _NEEDS[word]
     }
     options = {option: value for option, value in chosen.items() if option not in ("gamma", "lam")}
+    # verl's trainer passes this option to GRPO alone. The others get only the config.
+    direct = {key: options[key] for key in options.keys() & {"norm_adv_by_std_in_grpo"} if name == "grpo"}
 
     def estimate(
         rewards: Any,
@@ -82,20 +86,21 @@ def _estimator(name: str, source: Any, chosen: dict[str, Any]) -> Adapter:
         always = {"token_level_rewards": rewards, "response_mask": mask}
         usual = {"config": config, "index": np.arange(len(rewards)) if group is None else group.numpy()}
         on_request = {
-            **{"values": values, "gamma": gamma, "lam": lam, "old_log_probs": old_log_probs},
-            "norm_adv_by_std_in_grpo": config.norm_adv_by_std_in_grpo,
+            "values": values,
+            "gamma": gamma,
+            "lam": lam,
+            "old_log_probs": old_log_probs,
+            **direct,
             # The reward of the greedy response does not depend on the sampled one.
-            "reward_baselines": torch.full_like(rewards[:, 0], 0.5),
+            "reward_baselines": torch.full((len(rewards),), 0.5),
             "sum_pi_squared": None if old_logits is None else old_logits.softmax(-1).square().sum(-1),
         }
         extras = {key: value for key, value in (usual | on_request).items() if key in theirs}
-        return source(**always | (usual if takes_any else {}) | extras)[0]
+        return source(**always | (usual if takes_any else {}) | extras)[kind == "returns"]
 
     omit = {ours for names in _NEEDS.values() for ours in names} - used
-    shown = {option: value for option, value in options.items() if option in theirs or _is_users(source)}
-    return Adapter(
-        source, "advantage", estimate, {"adv_estimator": name, **shown}, omit=omit, is_users=_is_users(source)
-    )
+    variant = {"adv_estimator": name, **direct, **({"output": kind} if kind == "returns" else {})}
+    return Adapter(source, kind, estimate, variant, omit=omit, is_users=_is_users(source))
 
 
 def _policy_loss(name: str, source: Any, mode: str | None, settings: Settings) -> Adapter:

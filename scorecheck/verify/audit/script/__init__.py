@@ -26,7 +26,7 @@ def audit_script(
 
     Args:
         variables: the script's names for any of ROLES.
-        updates: how many updates to follow; by default, enough to see every kind of ending at a rollout's edge.
+        updates: how many updates to follow; by default, enough to close a rollout on each kind of step.
     """
     if not path.is_file():
         raise ScorecheckError(f"No such file: {path}")

@@ -5,12 +5,13 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from scorecheck.errors import ScorecheckError
+from scorecheck.verify.audit.codes import finding
 from scorecheck.verify.audit.collector import findings
 from scorecheck.verify.audit.collector.environment import TRUNCATED, allowed
 from scorecheck.verify.audit.collector.findings import Review
-from scorecheck.verify.audit.codes import finding
 from scorecheck.verify.audit.collector.recursion import TOLERANCE, Reading, Rollout, Transition, close, fit
 from scorecheck.verify.audit.options import AuditOptions
 from scorecheck.verify.audit.script.candidates import Batch, Trial, is_customary, is_named, trials
@@ -27,12 +28,12 @@ _TITLES = {"advantages": "The advantages", "returns": "The critic's targets"}
 
 def judge(path: Path, recording: Recording, named: Mapping[str, str], options: AuditOptions) -> Audit:
     judgement = _Judgement(recording, named, options)
-    fields = {"target": str(path), "kind": "script", "file": str(path), "backend": "torch"}
+    fields: dict[str, Any] = {"target": str(path), "kind": "script", "file": str(path), "backend": "torch"}
     if recording.failure is not None:
         code, message = recording.failure
         if code in ("raised", "exited") and not recording.missing_environment:
-            failure = replace(finding(code, message), hint=None)
-            return Audit(verdict="error", passed=False, findings=(failure,), line=recording.line, **fields)  # type: ignore[arg-type]
+            failure = finding(code, message)
+            return Audit(verdict="error", passed=False, findings=(failure,), line=recording.line, **fields)
         if recording.missing_environment:
             message += f" {recording.missing_environment} is not installed, so its spaces were made up."
         judgement.doubt(code, message)
@@ -141,7 +142,7 @@ class _Judgement:
     def _merit(self, role: str, trial: Trial) -> tuple[object, ...]:
         fits, name = fit(trial.rollouts), trial.candidate.name
         reading = findings.choose_reading(fits[0][1], self._constants("gamma")) if fits else None
-        # Several may explain the gradient. Being right is the last reason to prefer one, so as to hide no bug.
+        # Several may explain the gradient. Preferring the one that is right could hide a bug.
         return (
             not trial.candidate.added_values,
             is_customary(role, name),
@@ -158,8 +159,8 @@ class _Judgement:
         if not fits:
             self.doubt(
                 "script-other-estimator",
-                f"{what} follow no recursion of the form of GAE in the environment's rewards and the critic's "
-                "values. The script may transform those, use another estimator, or have too short a rollout.",
+                f"{what} follow no recursion of the form of GAE in the environment's rewards and the "
+                "critic's values. The script may transform those, or use another estimator.",
             )
             return
         earlier = self.first_reading

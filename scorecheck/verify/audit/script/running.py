@@ -15,7 +15,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from unittest.mock import patch
+from unittest.mock import MagicMock, patch
 
 import numpy as np
 import torch
@@ -178,6 +178,7 @@ def _as_main(script: Path, arguments: Sequence[str], seed: int) -> Iterator[None
         patch.object(sys, "path", [str(script.parent), *(str(home / entry) for entry in sys.path)]),
         patch.dict(os.environ, WANDB_MODE="disabled"),
         patch.object(torch, "save", lambda *args, **kwargs: None),
+        _without_tensorboard(),
         torch.random.fork_rng(devices=[]),
     ):
         _copy_inputs(home, arguments)
@@ -188,6 +189,21 @@ def _as_main(script: Path, arguments: Sequence[str], seed: int) -> Iterator[None
         finally:
             np.random.set_state(numpy_state)
             random.setstate(python_state)
+
+
+@contextlib.contextmanager
+def _without_tensorboard() -> Iterator[None]:
+    """Its writers run threads that would outlive the scratch folder."""
+    names = ("torch.utils.tensorboard", "torch.utils.tensorboard.writer")
+    real = {name: sys.modules[name] for name in names if name in sys.modules}
+    sys.modules.update(dict.fromkeys(names, MagicMock()))
+    try:
+        with patch.object(torch.utils, "tensorboard", sys.modules[names[0]], create=True):
+            yield
+    finally:
+        for name in names:
+            del sys.modules[name]
+        sys.modules.update(real)
 
 
 def _copy_inputs(home: Path, arguments: Sequence[str]) -> None:

@@ -56,7 +56,6 @@ def test_a_script_that_follows_the_definitions_passes(audit, name):
     assert result.matches == (("whitened",) if name == "single_env" else ())
 
 
-# fmt: off
 BUGS = [
     ("ppo", [NO_BOOTSTRAP], {"truncation-as-termination"}),
     ("ppo", [("1 - dones[t + 1]", "1 - dones[t]")], {"flags-off-by-one"}),
@@ -69,24 +68,39 @@ BUGS = [
     ("ppo", [("1 - next_done, critic(next_obs).flatten()", "1 - next_done, 0")], {"missing-bootstrap"}),
     ("ppo", [("alive, next_value = 1 - next_done,", "alive, next_value = 1,")], {"crosses-episodes"}),
     ("ppo", [("args.gamma * args.gae_lambda * alive", "args.gae_lambda * alive")], {"wrong-trace-decay"}),
-    ("ppo", [("1 - dones[t + 1], values[t + 1]", "1 - dones[t + 1], values[t]")], {"differs-from-definition"}),
+    (
+        "ppo",
+        [("1 - dones[t + 1], values[t + 1]", "1 - dones[t + 1], values[t]")],
+        {"differs-from-definition"},
+    ),
     ("ppo", [("= advantages + values", "= advantages")], {"advantages-as-targets"}),
-    ("ppo", [("= advantages + values", "= advantages / advantages.std() + values")], {"differs-from-definition"}),
+    (
+        "ppo",
+        [("= advantages + values", "= advantages / advantages.std() + values")],
+        {"differs-from-definition"},
+    ),
     ("ppo", [("= advantages.flatten(), returns", "= returns.flatten(), returns")], {"targets-as-advantages"}),
     ("next_step", [EVERY_STEP], {"reset-step-trained"}),
-    ("next_step", [("        steps = []\n", "        steps = []\n        resetting &= False\n")], {"reset-step-trained"}),
+    (
+        "next_step",
+        [("        steps = []\n", "        steps = []\n        resetting &= False\n")],
+        {"reset-step-trained"},
+    ),
     ("next_step", [("loss(v, goal[real])", "loss(agent(xs)[1], goal)")], {"reset-step-trained"}),
     ("next_step", [("after * ~deads", "after * ~(deads | lates)")], {"truncation-as-termination"}),
     ("next_step", [("after * ~deads", "after")], {"terminal-bootstrap"}),
     ("next_step", [("~(deads[t] | lates[t])", "~deads[t]")], {"crosses-episodes"}),
     ("next_step", [("late, ~resetting))", "late, ~resetting & ~late))")], {"drops-truncated-step"}),
     ("single_env", [("0.0 if terminated else critic(state).item()", "0.0")], {"truncation-as-termination"}),
-    ("single_env", [("0.0 if terminated else critic(state).item()", "critic(state).item()")], {"terminal-bootstrap"}),
+    (
+        "single_env",
+        [("0.0 if terminated else critic(state).item()", "critic(state).item()")],
+        {"terminal-bootstrap"},
+    ),
     ("a2c", [("torch.tensor(~terminated)", "torch.tensor(~ended)")], {"truncation-as-termination"}),
     ("a2c", [("torch.where(ended, beyond, running)", "running")], {"crosses-episodes"}),
     ("reinforce", [("0.0 if terminated else", "0.0 if done else")], {"truncation-as-termination"}),
 ]
-# fmt: on
 
 
 @pytest.mark.parametrize(("name", "edits", "causes"), BUGS)
@@ -101,7 +115,7 @@ def test_a_planted_bug_is_reported_with_its_cause(audit, name, edits, causes):
     [
         (
             [("= advantages.flatten(), returns", "= advantages.T.flatten()[torch.randperm(128)], returns")],
-            None,
+            "script-other-estimator",
         ),
         ([("policy_loss = -torch", "policy_loss = torch")], "script-unreadable"),
         ([("torch.tensor(reward)", "torch.tensor(reward).sign()")], "script-other-estimator"),
@@ -112,7 +126,7 @@ def test_a_planted_bug_is_reported_with_its_cause(audit, name, edits, causes):
 def test_a_script_that_cannot_be_read_is_undecided_and_told_why(audit, edits, code):
     result = audit("ppo", ("import argparse", "import argparse, gymnasium.envs.classic_control"), *edits)
     assert (result.verdict, result.passed) == ("undecided", False)
-    assert codes(result) == {code or "script-other-estimator"}
+    assert codes(result) == {code}
 
 
 def test_an_accepted_practice_or_precondition_passes_and_hides_no_other_bug(audit):

@@ -1,4 +1,4 @@
-"""PPO on one environment, inside main(), with a buffer object, its own normaliser and gathered probabilities."""
+"""PPO on one environment, in main(), with a buffer, its own normaliser and gathered probabilities."""
 
 import gymnasium
 import numpy as np
