@@ -44,6 +44,8 @@ class Context:
         self.outline, self.prose = outline, extraction.prose
         self.defined: dict[str, list[Definition]] = {}
         self.later: dict[str, list[Definition]] = {}
+        self.local: list[Definition] = []
+        """Those before the current ⇒, which hold only after it."""
         self.premises: list[Premise] = []
         self.draws: list[tuple[Relation, Place]] = []
         self.members: dict[str, tuple[int, ...]] = {}
@@ -163,7 +165,7 @@ class Context:
         start = bisect_right(later, line.order, key=lambda definition: definition.order)
         later = later[start : start + 3]
         asides = [one for one in later if one.is_aside and one.place.sentence == place.sentence]
-        candidates = [Candidate(one) for one in (*self._declared_as(base), *asides)]
+        candidates = [Candidate(one) for one in (*self.local, *self._declared_as(base), *asides) if one.head.base == base]
         candidates += [Candidate(one, one.place.section != place.section) for one in self.defined.get(base, ())]
         for one in later:
             is_near = one.place.section == place.section

@@ -11,11 +11,11 @@ _CONDITION = re.compile(
     r"for( all| any| every| each)?|at|with|setting|set|taking|take|choosing|let|letting)\W*$",
     re.I,
 )
-_FIRM_CONDITION = re.compile(r"\b(if|iff|when|whenever|such that|s\.t\.|subject to|provided( that)?|conditions?|constraints?)\W*$", re.I)
+_FIRM_CONDITION = re.compile(r"\b(if|iff|when|whenever|such that|s\.t\.|subject to|provided( that)?)\W*$", re.I)
 _LASTING = re.compile(r"\b(assum\w+|suppos\w+|throughout|let|henceforth|from now on)\b", re.I)
 _SOLVES = re.compile(r"\b(to (zero|§|0)|solv\w+|stationar\w+ point|first-order (\w+ )?condition|at (the|an?) (optim|minim|maxim)\w+|vanish\w* at)", re.I)
 _DEFINES = re.compile(
-    r"\b(defin\w+|denot\w+|let|or|choice|choos\w+|alternativ\w+|instead|replac\w+|variant|version|another|notation|call|could be|now (use|take|set)|we (use|take|set))\b",
+    r"\b(defin\w+|denot\w+|let|or|choice|choos\w+|alternativ\w+|instead|replac\w+|variant|version|another|notation|call|could be|using|now (use|take|set)|we (use|take|set))\b",
     re.I,
 )
 _NAMES = re.compile(r"\b(defin(e|es|ed|ing)|denot\w+|let)\b(?!.*\b(then|so|we have|gives|follows|implies)\b)", re.I)
@@ -26,7 +26,7 @@ _FOLLOWS = re.compile(
 )
 _DISOWNS = re.compile(
     r"\b(not (true|the case|hold)|might (think|expect|hope|be tempted)|tempting to|na[iï]vely|wrongly|incorrect(ly)?|mistaken\w*|is false|"
-    r"approximately|roughly|up to a|ideally|we (want|wish|would like|hope))\b",
+    r"approximately|roughly|up to a|ideally|we (want|wish|would like|hope)|(condition|constraint|requirement)s?(?=\W*¶))\b",
     re.I,
 )
 _SPECIAL_CASE = re.compile(
@@ -87,7 +87,7 @@ def says_independent(words: str) -> bool:
 
 def doubt_from(piece: Piece, paragraph: str) -> Doubt | None:
     """Return why the prose forbids an alarm: it disowns the formula, or assumes something in words."""
-    if found := _DISOWNS.search(f"{piece.lead} {piece.after}"):
+    if found := _DISOWNS.search(f"{piece.lead} ¶ {piece.after}"):
         return Doubt(f'The text says "{found[0]}".', "scorecheck: claim")
     if found := _SPECIAL_CASE.search(f"{paragraph} {piece.after}"):
         return Doubt(f'The text speaks of a special case ("{found[2]}"), which is not read.', "scorecheck: claim")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from typing import TypeGuard
 
 from scorecheck.verify.reader import letters
@@ -55,6 +56,7 @@ def is_pattern(node: Node | object) -> TypeGuard[Name | Call]:
     for part in node.arguments.all:
         scripts = [ungrouped(script) for script in part.scripts] if isinstance(part, Name) else []
         is_general = all(script.mentions and script.mentions <= _SCRIPT_VARIABLES | {"t′"} for script in scripts)
+        is_general |= isinstance(part, Name) and part.stem in letters.PARAMETERS and part.sub == (Number(Fraction(1)),)
         is_second = len(node.arguments.all) > 1 and not part.mentions.isdisjoint(letters.PARAMETERS | {"π"})
         if not isinstance(part, Name | Mark) or not (is_general or is_second):
             return False

@@ -17,6 +17,7 @@ from scorecheck.verify.reader.syntax import (
     Number,
     Relation,
     bare,
+    head_of,
     spelled,
     ungrouped,
 )
@@ -47,6 +48,21 @@ def gradient(node: Gradient, scope: Scope) -> Value:
     if not isinstance(name, Name):
         raise Unread(f"A derivative in {spelled(name)} is not read.")
     return _derivative(name, body, scope, is_second=bool(others))
+
+
+def primed(node: Call, scope: Scope) -> Value | None:
+    """Read f′(x) and f″(x) as derivatives, unless the document defines them."""
+    head, order = node.head, len(node.head.base) - len(node.head.stem)
+    if len(head.sup) == 1 and isinstance(written := ungrouped(head.sup[0]), Number) and written.value <= 6:
+        head, order = replace(head, sup=()), int(written.value)
+    if not order or head.stem not in ("f", "g", "h", "J", "L") or len(node.arguments.all) != 1:
+        return None
+    point = scope.read(node.arguments.all[0])
+    if any(one.definition.head == node.head for one in scope.setting.definitions(head.base)) or point.indices or is_outcome(point.term):
+        return None
+    slot = Name("x")
+    function = Call(replace(head, base=head.stem), Arguments((slot,)))
+    return scope.binding(slot, point).read(Gradient((slot,) * order, function))
 
 
 def _with_argument(function: Name, variable: Node | None, scope: Scope) -> Call | None:
@@ -142,7 +158,8 @@ def as_variable(name: Name, point: Term, scope: Scope) -> tuple[Var, Scope]:
 def _suspect_hidden_dependence(name: Name, body: Node, scope: Scope) -> None:
     """A derivative of something constant is rarely meant, and would prove 0 = 0."""
     plan = scope.plan
-    if name == plan.parameter and not any(count for _, count, _ in plan.uses):
+    densities = (part for side in scope.reading.sides for part in side.walk() if getattr(head_of(part), "base", "") in letters.DENSITIES)
+    if name == plan.parameter and not scope.expanding and not any(name.base in part.mentions for part in densities):
         for family, _, _ in list(plan.uses):
             if not body.mentions.isdisjoint({family, family.lower()}) and family in ("P", "q"):
                 plan.flag(f"{family} has a parameter")

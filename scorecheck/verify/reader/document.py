@@ -19,8 +19,8 @@ from scorecheck.verify.reader.repairs import repair
 from scorecheck.verify.reader.scope import Doubt, Setting
 from scorecheck.verify.reader.syntax import Big, Call, Extremum, Gradient, Mark, Name, Node, Number, Relation, spelled
 from scorecheck.verify.reader.tokens import Tokens, latex
-from scorecheck.verify.reader.verdicts import Ruling, is_proved, rule, shown
-from scorecheck.verify.proof.printing import show
+from scorecheck.verify.reader.verdicts import Ruling, is_proved, rule
+from scorecheck.verify.reader.display import displayed
 from scorecheck.verify.results import Progress, Step
 from scorecheck.verify.statements import Statement
 
@@ -73,7 +73,7 @@ class _Checker:
         self.doubt: Doubt | None = None
         self.assumed_until = 0
         for line in self.lines:
-            if line.links and not self.is_assumed(line) and not self.is_antecedent(line):
+            if line.links and line.chain.connector != "⇒" and not (self.is_assumed(line) or self.is_antecedent(line)):
                 definition = roles.definition_in(line, 0)
                 if definition and self.is_expandable(definition, line.links[0]):
                     context.later.setdefault(definition.head.base, []).append(definition)
@@ -84,7 +84,8 @@ class _Checker:
         if roles.is_condition(line) or roles.is_setting(line):
             return True
         is_inline = line.piece.kind == "inline" and not roles.has_operator(line)
-        return is_inline and roles.definition_in(line, 0) is None
+        is_about_defined = isinstance(line.sides[0], Call) and line.sides[0].head.base in self.context.later
+        return is_inline and not is_about_defined and roles.definition_in(line, 0) is None
 
     def is_antecedent(self, line: Line) -> bool:
         following = self.lines[line.order + 1] if line.order + 1 < len(self.lines) else None
@@ -118,10 +119,15 @@ class _Checker:
         line.role = line.role or next((context.roles[n] for n in sorted(line.names(line.links[0])) if context.roles.get(n) not in (None, "skipped")), None)
         self.gather_assumptions(line)
         if line.chain.connector != "⇒" and not line.is_note:
-            self.antecedents, self.doubt = [], None
+            self.antecedents, self.doubt, context.local = [], None, []
         if self.is_assumed(line) and line.role != "skipped":
             yield from self.assumed(line)
             return
+        for position in range(1, len(line.links)):
+            # In `∇J ≈ ĝ = ...`, the name is used before it is defined.
+            named = roles.definition_in(line, position)
+            if named and named.name is line.sides[position] and not context.earlier(named.name) and self.is_expandable(named, line.links[position]):
+                context.define(named)
         rulings = []
         for position, link in enumerate(line.links):
             is_skipped = line.role == "skipped" or any(context.roles.get(name) == "skipped" for name in line.names(link))
@@ -157,7 +163,7 @@ class _Checker:
             elif isinstance(left, Node) and isinstance(right, Node) and not ruling.holds and line.chain.connector != "⇒":
                 is_stationary = right == _ZERO and isinstance(left, Gradient) and position == len(rulings) - 1
                 is_stationary = is_stationary and (self.is_antecedent(line) or "θ" not in Mark("").mentions.union(*(v.mentions for v in left.variables if v)))  # type: ignore[attr-defined]
-                if (ruling.code == "needs-declaration" or is_stationary or ruling.reason == _LOCAL) and line.role != "claim":
+                if (ruling.code == "needs-declaration" or is_stationary) and line.links[position].relation != "≈" and line.role != "claim":
                     self.antecedents.append(Premise(Relation(left, line.links[position].relation, right), None))
                     rulings[position] = Ruling("definition", _LOCAL)
         return rulings
@@ -166,6 +172,7 @@ class _Checker:
         link = line.links[position]
         definition = roles.definition_in(line, position)
         if definition and self.is_antecedent(line) and link.relation == "=" and not is_textbook(definition.name):
+            self.context.local.append(definition)
             return Ruling("definition", _LOCAL)
         self.note_discount(line, position)
         if definition and (ruling := self.definition(line, position, definition)):
@@ -221,6 +228,7 @@ class _Checker:
             return None
         ruling = self.claim(line, position)
         is_instance = match(definition.name, old.name) is None and definition.name != old.name
+        is_instance |= isinstance(definition.name, Call) and any(isinstance(part, Number) for part in definition.name.arguments.walk())
         if ruling.holds:
             is_estimator = ruling.statement and any(isinstance(v.sort, Batches) for v in ruling.statement.right.term.free)
             if ruling.verdict == "loose" and is_estimator:
@@ -229,7 +237,7 @@ class _Checker:
         if is_instance or position or line.chain.connector == "⇒":
             return ruling
         piece = line.piece
-        if cues.redefines(piece) or roles.is_aside(line) or (old.place.section != piece.place.section and not (piece.gap.strip() and cues.follows(piece))):
+        if cues.redefines(piece) or roles.is_aside(line) or piece.kind == "inline" or (old.place.section != piece.place.section and not (piece.gap.strip() and cues.follows(piece))):
             self.context.define(definition)
             return None
         if cues.follows(piece):
@@ -248,7 +256,7 @@ class _Checker:
         for _, version in zip(range(6), Versions(Assertion(body, "=", body), self.context.setting(line)), strict=False):
             if version.statement:
                 stray = _stray_index(definition, version.statement) if line.piece.kind == "display" else None
-                return Ruling.of(stray) if stray else replace(defines, assumptions=version.notes, statement=version.statement)
+                return Ruling.of(stray) if stray else replace(defines, regrouped=version.regrouped)
             problem = problem or version.problem
         assert problem
         if isinstance(body, Extremum) and problem.code != "over-limit":
@@ -300,7 +308,10 @@ class _Checker:
         doubt = None if line.role == "claim" else self.doubt_about(line, link, ruling)
         if ruling.code == "needs-declaration":
             context.constrained |= {name[0]: link.sign.line for name in ruling.guessed}
-        return ruling.doubted(doubt) if doubt else ruling
+        ruling = ruling.doubted(doubt) if doubt else ruling
+        if ruling.code == "needs-declaration" and assertion.relation == "=" and not line.is_note:
+            context.assume(Premise(Relation(left, "=", right), line.piece.place, is_stated=False))
+        return ruling
 
     def premises(self, line: Line, assertion: Assertion, ruling: Ruling) -> tuple[list[Premise], list[Premise]]:
         """Return the premises that surely hold for a step, and all that may."""
@@ -358,12 +369,9 @@ class _Checker:
     def judged(self, line: Line, position: int, ruling: Ruling, partner: int | None) -> Judged:
         link = line.links[position]
         source = latex([*line.chain.sides[position], link.sign._replace(spaced=True), *link.right])
-        statement = ruling.statement
-        reading = shown(statement) if statement else source[:1500]
-        if ruling.verdict == "definition":
-            definition = roles.definition_in(line, position)
-            reading = f"{spelled(definition.name)} := {show(statement.left.term)}" if statement and definition and not statement.left.optimum else source[:1500]
-            statement = None
+        sides = zip(line.sides[position:], line.chain.sides[position : position + 2], strict=False)
+        texts = [displayed(side, ruling.regrouped) if isinstance(side, Node) else latex(tokens) for side, tokens in sides]
+        reading = f" {link.relation} ".join(text if len(text) < 1000 else text[:1000] + " …" for text in texts)
         hint = ruling.hint
         if hint and hint.startswith("scorecheck:"):
             hint = f"in a comment before it, write   {hint}"
@@ -382,7 +390,7 @@ class _Checker:
             same_slip_as=partner,
             accepted=ruling.code is not None and ruling.code in {*self.accept, *self.context.accepted},
         )
-        return Judged(step, statement, link.row.remark)
+        return Judged(step, ruling.statement, link.row.remark)
 
 
 _LOCAL = "It is assumed for what follows ⇒."

@@ -24,7 +24,7 @@ from scorecheck.verify.reader.syntax import (
 )
 from scorecheck.verify.reader.variables import sort_named, space_name, split_sample
 
-_ANY_LAW = Name("P")
+_ANY_LAW = Name("ℙ")
 _POLICY = Name("π")
 
 
@@ -57,7 +57,7 @@ def candidates(name: Name, scope: Scope) -> list[Node]:
                 return [draw.right]
             stated.append(draw.right)
     sort = None if is_process else sort_named(name, scope)
-    written = [law for of, law in scope.plan.laws if of is sort]
+    written = [law for of, law in scope.plan.laws if of is sort and law != _ANY_LAW]
     if is_process:
         older = [law for law in written if law_in(law, scope).parameters != laws.current_policy(scope).parameters]
         written = [*older, *written] if scope.plan.has("ratio") else written

@@ -3,17 +3,19 @@
 from dataclasses import replace
 from fractions import Fraction
 from functools import reduce
+from typing import TypeVar
 
 from scorecheck.verify.proof import build
 from scorecheck.verify.proof.substitution import substitute
 from scorecheck.verify.proof.terms import ZERO, Add, Exp, Log, Max, Mul, Num, Pow, Same, Term
 from scorecheck.verify.reader import letters, values
-from scorecheck.verify.reader.derivatives import evaluated, gradient
+from scorecheck.verify.reader.derivatives import evaluated, gradient, primed
 from scorecheck.verify.reader.expectations import moment
 from scorecheck.verify.reader.functions import call, scalar
 from scorecheck.verify.reader.operators import undotted
 from scorecheck.verify.reader.problems import MAX_DIGITS, MAX_EXPONENT, Unread, over_limit
 from scorecheck.verify.reader.scope import Scope
+from scorecheck.verify.reader.sequences import as_steps
 from scorecheck.verify.reader.sums import big
 from scorecheck.verify.reader.symbols import symbol
 from scorecheck.verify.reader.syntax import (
@@ -43,23 +45,26 @@ from scorecheck.verify.reader.syntax import (
 from scorecheck.verify.reader.values import Clash, Value
 from scorecheck.verify.reader.variables import ONE_NUMBER, coordinate, coordinates, is_set, number
 
+Tree = TypeVar("Tree", bound=Node)
+
 
 def elaborate(node: Node, scope: Scope) -> Value:
+    node = as_steps(node, scope)
     match node:
         case Number(value):
             return Value(Num(value))
         case Name():
             return symbol(node, scope)
         case Call():
-            return call(node, scope)
+            return primed(node, scope) or call(node, scope)
         case Group(body):
             return scope.read(body)
         case Negative(body):
             return _number(body, scope).map(build.neg)
         case Plus(terms):
-            return _sum(terms, scope)
+            return _sum(_regrouped(node, Plus(tuple(_with_long_sums(list(terms), scope))), scope).terms, scope)
         case Times(factors):
-            return _product(factors, scope)
+            return _product(_regrouped(node, Times(_with_long_operators(list(factors), scope)), scope).factors, scope)
         case Power():
             return _power(node, scope)
         case Operation(name, operands):
@@ -83,12 +88,18 @@ def elaborate(node: Node, scope: Scope) -> Value:
     raise Unread("A relation or a mark stands where a quantity should.", code="broken-formula")
 
 
+def _regrouped(node: Node, other: Tree, scope: Scope) -> Tree:
+    if other != node:
+        scope.reading.regrouped[node] = other
+    return other
+
+
 def _number(node: Node, scope: Scope) -> Value:
     return number(scope.read(node), scope)
 
 
 def _sum(terms: tuple[Node, ...], scope: Scope) -> Value:
-    parts = [_number(term, scope) for term in _with_long_sums(list(terms), scope)]
+    parts = [_number(term, scope) for term in terms]
     shaped = [values.alike(max(parts, key=lambda part: len(part.indices)), part, "is added to")[1] for part in parts]
     guess = next((part.guess for part in parts if part.guess), None)
     return Value(build.add(*(part.term for part in shaped)), shaped[0].row, shaped[0].column, guess)
@@ -115,7 +126,6 @@ def _last_factor(term: Node) -> tuple[list[Node], Node]:
 
 
 def _product(factors: tuple[Node, ...], scope: Scope) -> Value:
-    factors = _with_long_operators(list(factors), scope)
     result = _number(factors[0], scope)
     for position, factor in enumerate(factors[1:], 1):
         right = _number(factor, scope)
@@ -212,7 +222,7 @@ def _squared(node: Gradient, scope: Scope) -> Value:
     operand = node.body.operands[0] if isinstance(node.body, Operation) else node.body
     assert isinstance(operand, Power)
     body = Operation("log", (operand.base,)) if operand is not node.body else operand.base
-    return scope.read(Power(Group(replace(node, body=body)), operand.exponent))
+    return scope.read(_regrouped(node, Power(Group(replace(node, body=body)), operand.exponent), scope))
 
 
 def _power(node: Power, scope: Scope) -> Value:
@@ -225,7 +235,7 @@ def _power(node: Power, scope: Scope) -> Value:
     if isinstance(node.base, Moment) and node.base.kind == "E" and isinstance(node.base.operand.all[0], Plus):
         if scope.reading.either("power after E", "E[X - c]² is the mean of a square"):
             operand = replace(node.base.operand, items=(Power(Group(node.base.operand.all[0]), node.exponent),))
-            return scope.read(replace(node.base, operand=operand))
+            return scope.read(_regrouped(node, replace(node.base, operand=operand), scope))
     if base.guess and exponent is Num(Fraction(-1)) and _is_matrix_letter(node.base):
         scope.plan.learn(scope.plan.kinds, base.guess, "matrix")
     if len(base.indices) == 2:

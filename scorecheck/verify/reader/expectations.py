@@ -27,7 +27,7 @@ from scorecheck.verify.reader.linear import shifted
 from scorecheck.verify.reader.problems import IllFormed, Unread
 from scorecheck.verify.reader.scope import Law, Scope
 from scorecheck.verify.reader.sums import Binding
-from scorecheck.verify.reader.syntax import Array, Call, Moment, Name, Node, Relation, bare, spelled, ungrouped
+from scorecheck.verify.reader.syntax import Array, Call, Mark, Moment, Name, Node, Number, Relation, bare, spelled, ungrouped
 from scorecheck.verify.reader.trajectories import TRAJECTORY
 from scorecheck.verify.reader.values import Value, sort_of
 from scorecheck.verify.reader.variables import is_sampled, number, sort_named, split_sample, states
@@ -83,12 +83,23 @@ def moment(node: Moment, scope: Scope) -> Value:
     return values.plus(second, product(first, last).map(build.neg))
 
 
+def _without_dots(items: Sequence[Node]) -> Sequence[Node]:
+    """Return `τ ~ π` for `s_0, a_0, … ~ π`."""
+    if not any(part == Mark("…") for item in items for part in item.walk()):
+        return items
+    steps = [part for item in items for part in item.walk() if isinstance(part, Name) and part.stem in "sa" and part.sub]
+    if not steps or not isinstance(steps[0].sub[0], Number):
+        raise Unread("A subscript with … is read only as a whole trajectory.")
+    laws_written = [item.right for item in items if isinstance(item, Relation) and item.sign == "~"]
+    return [Relation(TRAJECTORY, "~", laws_written[-1]) if laws_written else TRAJECTORY]
+
+
 def _mean_of(node: Moment, scope: Scope) -> Mean:
     draws: list[Draw] = []
     pending: list[Name] = []
     law, is_over_time = None, False
     given = [*node.over.given, *node.over.parameters, *node.operand.given, *node.operand.parameters]
-    for item in map(ungrouped, node.over.items):
+    for item in map(ungrouped, _without_dots(node.over.items)):
         drawn = ungrouped(item.left) if isinstance(item, Relation) and item.sign in "~∈" else item
         parts = drawn.entries if isinstance(drawn, Array) else (drawn,)
         if isinstance(item, Relation) and item.sign in "~∈" and all(isinstance(part, Name) for part in parts):
@@ -283,7 +294,8 @@ def _not_held(names: list[Name], mean: Mean, scope: Scope) -> list[Name]:
     """Return the outcomes to average over, in the order in which they happen."""
     conditions = {node for (_, given) in scope.plan.uses.values() for node in given}
     outcomes = {node for (drawn, _) in scope.plan.uses.values() for node in drawn}
-    names = [name for name in names if name not in conditions - outcomes or name.stem == "s"]
+    prompts = [name for name in names if name in conditions - outcomes and name.stem not in ("s", *letters.RANDOM)]
+    names = [name for name in names if name not in prompts]
     names = [name for name in names if spelled(name) not in scope.bound] or [n for n in names if n.stem != "s"] or names
     if Name("s") in names and (mean.law is None or laws.picks_law(mean.law, scope)):
         is_everywhere = all("s" in side.mentions for side in scope.reading.sides) or Name("s′") in names

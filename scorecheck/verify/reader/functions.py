@@ -101,6 +101,8 @@ def _textbook(node: Call, scope: Scope) -> Value | None:
         return scope.read(Operation("trace", parts))
     if (word == "sigmoid" or (head == Name("σ") and not _is_symbol(parts[0]))) and len(parts) == 1:
         scope.reading.note("σ is the logistic function")
+        if word != "sigmoid" and not any(isinstance(p, Call) and p.head.base in "rsR" for p in parts[0].walk()):
+            scope.reading.doubt("σ may be a standard deviation.")
         return Value(build.div(1, build.add(1, scalar(Operation("exp", (Negative(parts[0]),)), scope))))
     if head.base in ("𝟙", "I") and len(parts) == 1 and isinstance(parts[0], Relation):
         return Value(indicator(parts[0], scope))
@@ -258,7 +260,8 @@ def _is_density(node: Call, scope: Scope) -> bool:
     first_stem = first.stem if isinstance(first, Name) else ""
     if isinstance(scope.bound.get(spelled(head)), Law) or f"{spelled(head)}()" in scope.plan.kinds:
         return True
-    if stem in ("q", "Q") and first_stem in ("s", "S"):
+    is_of_action = len(arguments.items) == 2 and "a" in arguments.items[1].mentions
+    if stem in ("q", "Q") and (first_stem in ("s", "S") or is_of_action):
         return False
     if stem in letters.DENSITIES:
         return True

@@ -321,7 +321,6 @@ def _general(head: Name, law: Law, outcomes: Sequence[Event], conditions: Sequen
     uses = [other for *name, other in scope.plan.uses if tuple(name) == family]
     if any(name == law.name and count != family[1] for name, count, _ in plan.uses) and law.name != "π":
         scope.reading.doubt(f"{head.base} is written both with and without a parameter.")
-    scope.reading.note(f"{head.base} is a positive density")
     scope.reading.symbols.add(head.base)
     events = (*outcomes, *conditions)
     has_repeats = any(len({*other.outcomes, *other.conditions}) < len(other.outcomes + other.conditions) for other in uses)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -62,6 +62,8 @@ class Range:
     last: Linear | None
     is_written: bool = True
     """The author wrote the upper limit; otherwise it is the horizon or the batch's size."""
+    sum: Hashable = None
+    """The sum as it is written."""
 
 
 @dataclass(frozen=True)

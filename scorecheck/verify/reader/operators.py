@@ -121,8 +121,8 @@ def derivative_of(top: Tokens, bottom: Tokens, parse: Callable[[Tokens], Node]) 
     variables: list[Node] = []
     for start, end in zip(starts, [*starts[1:], len(bottom)], strict=True):
         variable = parse(bottom[start + 1 : end])
-        if isinstance(variable, Power) and variable.exponent == Number(2):  # type: ignore[arg-type]
-            variables += [variable.base] * 2
+        if isinstance(variable, Power) and isinstance(variable.exponent, Number) and variable.exponent.value <= 6:
+            variables += [variable.base] * int(variable.exponent.value)
         else:
             is_transposed = _is(variable, "transpose") or isinstance(variable, Power)
             variables.append(next(variable.children()) if is_transposed else variable)
@@ -142,7 +142,7 @@ def is_label(name: Name, sup: tuple[Node, ...], *, is_followed: bool) -> bool:
         return False
     if len(sup) > 1 or first == Mark("*") or isinstance(first, Group) and isinstance(first.body, Name | Number):
         return base not in ("γ", "λ")
-    if base in letters.PARAMETERS and first == Number(0):  # type: ignore[arg-type]
+    if base[-1] in letters.PARAMETERS and first == Number(0):  # type: ignore[arg-type]
         return True
     if not isinstance(head, Name):
         return False
@@ -156,7 +156,7 @@ def is_label(name: Name, sup: tuple[Node, ...], *, is_followed: bool) -> bool:
     return script not in "Tnk" and ((is_followed and base in "VQAdρJLvq") or (base in "PRp𝒫ℛ" and script == "a"))
 
 
-def is_applied(name: Name, content: Arguments, functions: Container[str], *, is_transposed: bool) -> bool:
+def is_applied(name: Name, content: Arguments, functions: Container[str], *, is_raised: bool) -> bool:
     """Return whether the bracket after a name holds its arguments, and is no factor."""
     if len(content.all) != 1:
         return True
@@ -166,7 +166,7 @@ def is_applied(name: Name, content: Arguments, functions: Container[str], *, is_
     if isinstance(only, Name | Mark) or (isinstance(only, Number) and name.base in functions):
         is_constant = base in "γλ" or base in letters.INDICES - {"h", "ℓ", "m"}
         return not is_constant or name.base in functions
-    return name.base in functions and not is_transposed
+    return name.stem in functions and not is_raised
 
 
 def applied_names(tokens: Sequence[Token]) -> set[str]:

@@ -19,6 +19,8 @@ def objective(side: Node, scope: Scope) -> tuple[Value, Optimum | None]:
     if not isinstance(node, Extremum):
         return number(scope.read(node), scope), None
     name, constraints = _variable_of(node)
+    if name.base[0] == "∂":
+        name = replace(name, base=f"δ{name.base[1:]}")
     if laws.is_policy(name, scope):
         raise Unread(f"A {node.sense} over policies is not read; one over their parameter is.")
     if name.sub and name.stem not in letters.PARAMETERS and not letters.is_increment(name.base):
@@ -33,6 +35,8 @@ def objective(side: Node, scope: Scope) -> tuple[Value, Optimum | None]:
     inner = scope.binding(name, own)
     scope.reading.guessed.pop(name.base, None)
     value = number(inner.read(node.body), inner)
+    if variable not in value.term.free:
+        scope.reading.doubt(f"The objective does not depend on {spelled(name)} as it is written.")
     if value.indices:
         raise Clash(f"The {node.sense} of {value.shape} is taken.")
     if len(constraints) > 1 or any(one.sign not in ("=", "≤") for one in constraints):

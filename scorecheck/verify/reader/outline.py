@@ -63,7 +63,7 @@ class Outline:
     failures: list[Failure] = field(default_factory=list)
     declarations: list[tuple[int, Declaration]] = field(default_factory=list)
     """Each with the order of the first line that it reaches."""
-    functions: set[str] = field(default_factory=lambda: set("fhJUL") | {"ℓ", "𝒥"})
+    functions: set[str] = field(default_factory=lambda: set("fhJULσ") | {"ℓ", "𝒥"})
     texts: set[str] = field(default_factory=set)
     """Every token of the document."""
     has_capital_states: bool = False

@@ -229,7 +229,7 @@ class _Parser:
         return next((reader for texts, reader in readers if text in texts), None)
 
     def is_plain_mean(self) -> bool:
-        return self.peek() == "E" and self.peek(1) in (*_BRACKETS, "_")
+        return self.peek() == "E" and self.peek(1) not in (*_ENDS, "|")
 
     def scripts(self) -> tuple[Arguments, Arguments, int]:
         """Return the subscript, the superscript and the number of primes that follow."""
@@ -281,8 +281,7 @@ class _Parser:
         if applies and self.peek() in (_BRACKETS if takes_any_bracket else "(") and self.peek():
             start = self.position
             content = self.enclosed(OPENERS[self.take()])
-            is_transposed = sup.all in ((Mark("⊤"),), (Name("T"),))
-            if takes_any_bracket or is_applied(name, content, self.functions, is_transposed=is_transposed):
+            if takes_any_bracket or is_applied(name, content, self.functions, is_raised=bool(sup.all)):
                 node = Call(name, content)
             else:
                 return self.before_group(self.raised(node, sup), content, start)

@@ -54,6 +54,7 @@ class Version:
     asked: Mapping[str, int] = field(default_factory=dict)
     symbols: frozenset[str] = frozenset()
     guessed: frozenset[str] = frozenset()
+    regrouped: Mapping[Node, Node] = field(default_factory=dict)
 
     @property
     def is_general(self) -> bool:
@@ -104,7 +105,7 @@ def read(assertion: Assertion, setting: Setting, picks: Mapping[str, int]) -> Ve
         plan.has_changed = False
         plan.confirmed.clear()
         reading = Reading(setting, plan, picks, sides, elaborate)
-        version = Version(picks, asked=reading.asked)
+        version = Version(picks, asked=reading.asked, regrouped=reading.regrouped)
         try:
             version.statement = _statement(assertion, Scope(reading))
         except Clash as clash:
@@ -137,6 +138,8 @@ def read(assertion: Assertion, setting: Setting, picks: Mapping[str, int]) -> Ve
 def _learn_from(clash: Clash, reading: Reading) -> None:
     """Take a guessed number for the vector or matrix that would fit, or else offer a parameter of one number."""
     plan = reading.plan
+    if plan.has_changed:
+        return  # The next pass may have no clash.
     ranks = [len(value.indices) for value in clash.values]
     for value in clash.values:
         if value.guess and not value.indices and value.guess not in plan.kinds and max(ranks):

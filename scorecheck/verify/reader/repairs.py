@@ -7,7 +7,7 @@ from itertools import islice
 from scorecheck.verify.reader.cleaning import clean
 from scorecheck.verify.reader.letters import letter_of
 from scorecheck.verify.reader.problems import Problem
-from scorecheck.verify.reader.tokens import CLOSERS, OPENERS, Token, Tokens, closing, latex, tokenize
+from scorecheck.verify.reader.tokens import CLOSERS, OPENERS, Token, Tokens, closing, latex, outermost, tokenize
 
 MAX_EDITS = 48
 """For each side."""
@@ -138,16 +138,17 @@ def _in_script(side: Tokens) -> list[bool]:
 def _signs(side: Tokens, _: Sequence[str]) -> Iterator[Edit]:
     scripts = _in_script(side)
     signs = [position for position in _places(side, "+", "-") if not scripts[position]]
+    outer = {position for position, _ in outermost(side)}
+    for position in reversed(signs):
+        if position not in outer and side[position - 1].text not in OPENERS:
+            description = f"a product in place of a `{side[position].text}` on the {{}}"
+            yield Edit("wrong-operator", description, _spliced(side, position, position + 1, "\\cdot"))
     for position in signs:
         is_unary = position == 0 or side[position - 1].text in OPENERS
         new = "-" if side[position].text == "+" else "" if is_unary else "+"
         yield Edit("wrong-sign", "a sign changed on the {}", _spliced(side, position, position + 1, new))
     if side[0].text not in ("-", "0"):
         yield Edit("wrong-sign", "the {} side negated", _multiplied(side, "-"))
-    for position in reversed(signs):
-        if position and side[position - 1].text not in OPENERS:
-            description = f"a product in place of a `{side[position].text}` on the {{}}"
-            yield Edit("wrong-operator", description, _spliced(side, position, position + 1, "\\cdot"))
 
 
 def _indices(side: Tokens, texts: Sequence[str]) -> Iterator[Edit]:

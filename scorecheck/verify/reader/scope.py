@@ -12,11 +12,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from scorecheck.verify.proof.terms import INTEGER, AtMost, Sort, Space, Term, Var
+from scorecheck.verify.reader import letters
 from scorecheck.verify.reader.definitions import Definition
 from scorecheck.verify.reader.linear import Extent, Linear, Range
 from scorecheck.verify.reader.problems import MAX_NODES, Implausible, over_limit
 from scorecheck.verify.reader.syntax import Name, Node, Relation, spelled
-from scorecheck.verify.reader.values import Value, fresh
+from scorecheck.verify.reader.values import Value, fresh, sort_of
 
 Option = TypeVar("Option")
 
@@ -77,6 +78,8 @@ class Plan:
     """For a family, its number of parameters and a use: the outcomes and conditions as written."""
     laws: dict[tuple[Sort | None, Node], bool] = field(default_factory=dict)
     """The densities written for each space. None stands for trajectories and their steps."""
+    over_coordinates: dict[Hashable, bool] = field(default_factory=dict)
+    """The sums whose index picks entries of vectors."""
     horizon: tuple[int, Term | None] = (0, Var("T", INTEGER))
     batch: tuple[int, Term] = (1, Var("N", INTEGER))
     sample: Name | None = None
@@ -143,6 +146,8 @@ class Reading:
     """The times at which states (False) and actions or rewards (True) are written."""
     samples: list[Extent] = field(default_factory=list)
     facts: dict[Term, None] = field(default_factory=dict)
+    regrouped: dict[Node, Node] = field(default_factory=dict)
+    """Where this reading gives an operator another reach than the parser did."""
     nodes: int = 0
 
     def choose(self, key: str, options: Sequence[Option]) -> Option:
@@ -205,6 +210,8 @@ class Scope:
     def kind(self, name: Name) -> str:
         """Return what a symbol has been declared or found to be."""
         key, declared = spelled(name), self.setting.kinds
+        if name.stem in letters.INDICES and isinstance(value := self.bound.get(key), Value):
+            return "coordinate" if sort_of(value.term) is self.plan.axis else ""
         return declared.get(key) or declared.get(name.base) or self.plan.kinds.get(key, "")
 
     def variable(self, name: str, sort: Sort) -> Var:

@@ -86,7 +86,7 @@ def _over(names: list[Name], node: Big, scope: Scope) -> Value:
         return _over(rest, node, scope)  # The reward is a function of the transition.
     limits = _limits(name, node, rest)
     is_counted = node.upper is not None or (name.is_bare and name.stem in letters.INDICES)
-    if scope.kind(name) == "coordinate":
+    if (node, name) in scope.plan.over_coordinates:
         variable = scope.variable(name.base, scope.plan.axis)
         inner = scope.binding(name, Value(variable))
         if node.is_product or any(limit.sign not in ("=", "≠") for limit in limits):
@@ -173,7 +173,7 @@ def _range(variable: Var, name: Name, limits: list[Relation], node: Big, scope: 
         if bound.isdisjoint(v for v, _ in (*first.slopes, *last.slopes)):
             # A sum between two free indices may be empty, but does not run backwards.
             scope.reading.require(first - (len(slopes) > 1), last)
-    return Range(variable, first, last, is_written)
+    return Range(variable, first, last, is_written, (node, name))
 
 
 def _whole(node: Node | None, scope: Scope) -> Linear:

@@ -23,6 +23,8 @@ from scorecheck.verify.reader.problems import Unread
 from scorecheck.verify.reader.scope import Scope
 from scorecheck.verify.reader.syntax import (
     Arguments,
+    Big,
+    Moment,
     Call,
     Component,
     Mark,
@@ -76,6 +78,7 @@ def _outcome(name: Name, scope: Scope) -> Value | None:
     unnumbered, which = split_sample(name, scope)
     kind = scope.kind(name) or scope.kind(unnumbered)
     is_customary = not kind and name.stem in ("τ", "s", "a", "S") and not scope.plan.kinds.get(name.base)
+    is_customary = is_customary and not _is_coefficient(name, scope)
     if which is not None and unnumbered.is_bare:
         is_random = name.stem in letters.RANDOM or (name.stem in letters.OUTCOMES and scope.is_averaged)
         if is_random and not kind:
@@ -90,6 +93,16 @@ def _outcome(name: Name, scope: Scope) -> Value | None:
         scope.plan.learn(scope.plan.outcomes, name, scope.plan.outcomes.get(name, False))
         return Value(Var(spelled(name), sort_named(name, scope)))
     return None
+
+
+def _is_coefficient(name: Name, scope: Scope) -> bool:
+    """Return whether the a of aX + b is meant: nothing in the step is applied to it or draws it."""
+    if name.base != "a" or scope.expanding or scope.plan.has("steps"):
+        return False
+    parts = [part for side in scope.reading.sides for part in side.walk()]
+    places = [part.arguments for part in parts if isinstance(part, Call)] + [part.over for part in parts if isinstance(part, Moment)]
+    is_written = any(part == name for part in parts) and not any(isinstance(part, Big) and name in part.variables for part in parts)
+    return is_written and not any("a" in place.mentions for place in places)
 
 
 def _of_the_process(name: Name, scope: Scope) -> Value | None:
@@ -184,7 +197,7 @@ def _quantity(name: Name, scope: Scope) -> Value:
     arguments = [*(index(part, scope) for part in counts), *(parameter(part, scope) for part in points)]
     label = without_scripts(name, *scripts, *points)
     is_declared = key in scope.setting.kinds or name.base in scope.setting.kinds
-    is_customary = name.base in letters.CONSTANTS | letters.SIZES | letters.INDICES | {"Δ", "δ", "μ"} and name.is_bare
+    is_customary = name.base in letters.CONSTANTS | letters.SIZES | letters.INDICES | {"Δ", "δ", "μ", "a"} and name.is_bare
     is_constant = is_customary or name.base == "b" or stem in letters.PARAMETERS or letters.is_increment(name.base)
     if not is_declared and not is_constant and name.stem not in letters.RANDOM:
         scope.reading.guess(spelled(label))

@@ -108,7 +108,12 @@ def coordinate(node: Node, scope: Scope) -> Term:
         scope.plan.settle("dimension", max(scope.plan.dimension, int(node.value), 2))
         return scope.read(node).term
     if isinstance(node, Name) and node.is_bare:
-        scope.plan.learn(scope.plan.kinds, node.base, "coordinate")
+        known = scope.bound.get(node.base)
+        variable = known.term if isinstance(known, Value) else Var(node.base)
+        if summed := next((inner for inner in scope.ranges if inner.variable is variable), None):
+            scope.plan.learn(scope.plan.over_coordinates, summed.sum)
+        elif isinstance(variable, Var) and variable.sort is not scope.plan.axis:
+            scope.plan.learn(scope.plan.kinds, variable.name, "coordinate")
         term = scope.read(node).term
         if sort_of(term) is scope.plan.axis:
             return term
@@ -125,6 +130,8 @@ def is_parameter(node: Node, scope: Scope) -> bool:
     if isinstance(node, Name):
         stem = letters.letter(node.base)
         is_declared = scope.kind(node) in ("vector", "parameter", "small vector")
+        if scope.kind(node) == "outcome":
+            return False
         return is_declared or stem in letters.PARAMETERS or stem == "w" or letters.is_increment(stem)
     return any(is_parameter(part, scope) for part in node.children())
 

@@ -1,16 +1,16 @@
 """One verdict from all the readings of a step: any may prove it, and all must refute it."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from scorecheck.verify.judge import holds, judge
-from scorecheck.verify.proof.printing import show
 from scorecheck.verify.reader.problems import IllFormed, Implausible, Problem
 from scorecheck.verify.reader.readings import Assertion, Version, Versions
 from scorecheck.verify.reader.scope import Doubt, Setting
+from scorecheck.verify.reader.syntax import Node
 from scorecheck.verify.results import Counterexample, StepVerdict
-from scorecheck.verify.statements import Judgement, Side, Statement
+from scorecheck.verify.statements import Judgement, Statement
 
-MAX_SHOWN = 1500
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Ruling:
     hint: str | None = None
     symbols: frozenset[str] = frozenset()
     guessed: frozenset[str] = frozenset()
+    regrouped: Mapping[Node, Node] = field(default_factory=dict)
 
     @classmethod
     def of(cls, problem: Problem) -> "Ruling":
@@ -79,7 +80,7 @@ def _ruling(version: Version, judged: dict[Statement, Judgement]) -> Ruling:
         found = judged[version.statement]
         assumptions = tuple(dict.fromkeys((*version.notes, *found.assumptions)))
         ruling = Ruling(found.verdict, found.reason, version.statement, assumptions, found.counterexample)
-    ruling = replace(ruling, symbols=version.symbols, guessed=version.guessed)
+    ruling = replace(ruling, symbols=version.symbols, guessed=version.guessed, regrouped=version.regrouped)
     return ruling.doubted(version.doubts[0]) if version.doubts else ruling
 
 
@@ -89,16 +90,3 @@ def is_proved(assertion: Assertion, setting: Setting, *, tries: int) -> bool:
         if version.statement and holds(version.statement):
             return True
     return False
-
-
-def shown(statement: Statement) -> str:
-    text = f"{_side(statement.left)} {statement.relation} {_side(statement.right)}"
-    return text if len(text) <= MAX_SHOWN else text[:MAX_SHOWN] + " …"
-
-
-def _side(side: Side) -> str:
-    if side.optimum is None:
-        return show(side.term)
-    optimum = side.optimum
-    constraint = f": {' = '.join(map(show, optimum.constraint))}" if optimum.constraint else ""
-    return f"{'arg' * optimum.argument}{optimum.sense}_{{{optimum.variable.name}{constraint}}} {show(side.term)}"
