@@ -66,6 +66,12 @@ CODES = {
         "a coin with policy 0.8 and reference 0.5 it gives 0, where the KL's gradient is 0.2218.",
         "subtract the detached k1 from the reward, or use k2 = ½(log π - log ref)² as the loss.",
     ),
+    "k3-reversed": Explanation(
+        "k3 has its ratio upside down",
+        "With samples from π, k3 is r - 1 - log r for r = ref/π. With r = π/ref it is still 0 at the "
+        "reference and positive elsewhere, but neither its mean nor its gradient is that of a KL.",
+        "use ref_log_probs - log_probs as the log-ratio in k3.",
+    ),
     "kl-direction": Explanation(
         "The KL term follows the other direction",
         "k3 = ref/π - 1 - log(ref/π) estimates the value of KL(π‖ref), but as a loss its gradient is that "

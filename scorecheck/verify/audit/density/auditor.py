@@ -17,7 +17,7 @@ from scorecheck.verify.audit.codes import finding
 from scorecheck.verify.audit.density import continuous, discrete
 from scorecheck.verify.audit.density.causes import rows_interact, why_density_differs
 from scorecheck.verify.audit.density.continuous import Integrals, Table
-from scorecheck.verify.audit.density.sampler import VOCABULARY, Layout, Sampler
+from scorecheck.verify.audit.density.sampler import VOCABULARY, CoinSampler, Layout, Sampler
 from scorecheck.verify.audit.options import AuditOptions
 from scorecheck.verify.audit.scenes import show
 from scorecheck.verify.audit.subject import Subject
@@ -259,17 +259,27 @@ def _saturation(sampler: Sampler, table: Table) -> Iterator[Finding]:
 
 
 def _judge_discrete(caller: Caller) -> Audit:
+    try:
+        return _judge_choices(caller, Sampler, discrete.NOISES, discrete.LOGITS)
+    except CallFailed as failure:
+        with contextlib.suppress(CallFailed):
+            if failure.code == "wrong-shape":
+                return _judge_choices(caller, CoinSampler, discrete.COIN_NOISES, discrete.LOGITS[:, :2])
+        raise
+
+
+def _judge_choices(
+    caller: Caller, kind: type[Sampler], noises: Sequence[discrete.Noise], logits: Array
+) -> Audit:
     def measure(layout: Layout, noise: discrete.Noise) -> tuple[Sampler, discrete.Choices | None]:
-        sampler = Sampler(caller, layout)
-        return sampler, discrete.measure(sampler, noise, discrete.LOGITS, rng)
+        sampler = kind(caller, layout)
+        return sampler, discrete.measure(sampler, noise, logits, rng)
 
     rng = np.random.default_rng(caller.options.seed)
     layouts: tuple[Layout, ...] = ("batched", "unbatched")
     measured: list[tuple[Sampler, discrete.Choices]] = []
     unknown = False
-    for sampler, choices in _those_that_run(
-        partial(measure, *each) for each in product(layouts, discrete.NOISES)
-    ):
+    for sampler, choices in _those_that_run(partial(measure, *each) for each in product(layouts, noises)):
         unknown |= choices is None and not measured
         if choices:
             measured.append((sampler, choices))

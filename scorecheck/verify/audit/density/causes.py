@@ -49,7 +49,7 @@ def why_density_differs(sampler: Sampler, tables: Sequence[Table]) -> Cause:
             return np.asarray(2 * np.log(np.cosh(inner)).sum(axis=1))
 
         patterns: dict[str, Callable[[Table], Array]] = {
-            "It leaves out the correction for squashing, -Σ log(1 - tanh(u)²).": squashing,
+            "It leaves out the Jacobian of its squashing, which for tanh is -Σ log(1 - tanh(u)²).": squashing,
             "It adds the correction for squashing, which should be subtracted.": lambda t: 2 * squashing(t),
             "It averages the correction over action dimensions.": lambda t: (1 - 1 / width) * squashing(t),
             "It applies tanh twice: the correction takes tanh of the action, which is already squashed.": (

@@ -158,7 +158,10 @@ def survey(sampler: Sampler, width: int, rng: np.random.Generator, *, single: bo
         tables.append(tabulate(sampler, means, log_stds, noise, single=single))
     slopes = np.concatenate([np.diagonal(table.jacobian, axis1=1, axis2=2) for table in tables])
     if ((slopes.min(axis=0) < -1e-2) & (slopes.max(axis=0) > 1e-2)).any() or not slopes.any(axis=0).all():
-        raise Undecided("unknown-sampler", "Its action is not a one-to-one function of its noise.")
+        raise Undecided(
+            "unknown-sampler",
+            "The first thing that it returns, its action, is not a one-to-one function of its noise.",
+        )
     return tables
 
 

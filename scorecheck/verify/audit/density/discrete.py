@@ -36,6 +36,9 @@ NOISES = (
 )
 
 
+COIN_NOISES = (NOISES[2], Noise("logistic noise", lambda u: np.log(u / (1 - u)), False))
+
+
 @dataclass(frozen=True)
 class Choices:
     """For each row of `logits`, and each action."""
@@ -82,7 +85,9 @@ class _Drawer:
 
     def actions(self, uniforms: Array) -> Array:
         actions, count = self.draw(uniforms).actions, self.logits.shape[1]
-        if actions.shape[1] == count and np.allclose(actions.max(axis=1), 1):  # one-hot
+        if actions.shape[1] == count and np.allclose(
+            [actions.max(axis=1), actions.sum(axis=1)], 1
+        ):  # one-hot
             actions = actions.argmax(axis=1, keepdims=True)
         if actions.shape[1] != 1 or not np.isin(actions, np.arange(count)).all():
             raise CallFailed("wrong-shape", "Its action is neither an index into the logits nor one-hot.")

@@ -1,7 +1,7 @@
 """Calls a sampler on many rows, in whichever layout it is written for."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -93,6 +93,17 @@ class Sampler:
 
     def overwrites(self, rows: Mapping[str, Array]) -> Iterator[Finding]:
         return overwrites(self.caller, {name: value[0, ...] for name, value in self._stack(rows).items()})
+
+
+class CoinSampler(Sampler):
+    """A function of one Bernoulli logit, seen as one of two logits, whose difference that is."""
+
+    def _stack(self, rows: Mapping[str, Array]) -> dict[str, Array]:
+        return super()._stack({**rows, "logits": np.diff(rows["logits"])})
+
+    def __call__(self, rows: Mapping[str, Array]) -> Draws:
+        draws = super().__call__(rows)
+        return replace(draws, gradient=None if draws.gradient is None else draws.gradient * [-1, 1])
 
 
 def _misshapen(

@@ -55,6 +55,13 @@ class Model:
     def straightened(self) -> "Model":
         return replace(self, bend=np.zeros_like(self.bend))
 
+    def rolled(self, states: int, columns: int) -> "Model":
+        """The same policy with its states and its outputs in another order."""
+        base, jacobian, bend = (
+            np.roll(x, (states, columns), (0, 1)) for x in (self.base, self.jacobian, self.bend)
+        )
+        return Model(self.family, self.params, base, jacobian, bend)
+
     def pull_back(self, metric: Array) -> Array:
         """Jᵀ M J, averaged over states, for a metric [S, K, K] on the outputs."""
         return np.asarray(np.einsum("skp,skl,slq->pq", self.jacobian, metric, self.jacobian) / len(metric))
@@ -146,10 +153,6 @@ class Usage:
     """How the function has used the policies that it was given."""
 
     called: bool = False
-    as_array: bool = False
-    """It treated (mean, log_std) as one array, as code that expects logits would."""
-    indexed: bool = False
-    """It indexed (mean, log_std), which logits would allow too."""
     shifts: list[float] = field(default_factory=list)
     """How far from `params` it called the policy, where that was a plain number."""
 
@@ -159,25 +162,12 @@ class Gaussian(NamedTuple):
     log_std: Any
 
 
-def _watched_pair(usage: Usage) -> type[Gaussian]:
-    class Pair(Gaussian):
-        def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
-            usage.as_array = True
-            return np.array(list(self), dtype=dtype)
-
-        def __getitem__(self, index: Any) -> Any:
-            usage.indexed = True
-            return super().__getitem__(index)
-
-    return Pair
-
-
 class Policy:
     """The `policy` that the user's function gets. `arrays` are a model's, in the function's back end."""
 
     def __init__(self, arrays: Sequence[Any], reading: Reading, backend: Backend, usage: Usage) -> None:
         self._centre, self._base, self._jacobian, self._bend = arrays
-        self._reading, self._usage, self._pair = reading, usage, _watched_pair(usage)
+        self._reading, self._usage = reading, usage
         self._xp = importlib.import_module({"jax": "jax.numpy"}.get(backend.name, backend.name))
 
     def __call__(self, params: Any, states: Any = None) -> Any:
@@ -199,10 +189,10 @@ class Policy:
             return log_probs if form == "log-probs" else xp.exp(log_probs)
         mean, log_std = outputs[..., :width], outputs[..., width:]
         if form == "scalar-pair":
-            return self._pair(mean[0], log_std[0])
+            return Gaussian(mean[0], log_std[0])
         if form in ("pair", "shared-pair"):
-            return self._pair(mean, log_std[0] if form == "shared-pair" else log_std)
+            return Gaussian(mean, log_std[0] if form == "shared-pair" else log_std)
         if form == "std-pair":
-            return self._pair(mean, xp.exp(log_std))
+            return Gaussian(mean, xp.exp(log_std))
         normal = xp.distributions.Normal(mean, xp.exp(log_std))
         return normal if form == "normal" else xp.distributions.Independent(normal, 1)

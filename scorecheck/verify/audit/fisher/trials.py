@@ -1,5 +1,6 @@
 """Finds out what a function takes its policy to return, and measures it under that reading."""
 
+import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -8,7 +9,7 @@ import numpy as np
 from scorecheck.verify.audit.calling import Caller, CallFailed, Undecided
 from scorecheck.verify.audit.fisher.asking import Asker
 from scorecheck.verify.audit.fisher.diagnosis import Answers, Fit, fit
-from scorecheck.verify.audit.fisher.policies import FORMS, LOOKALIKES, TORCH_FORMS, Reading, readings
+from scorecheck.verify.audit.fisher.policies import FORMS, LOOKALIKES, TORCH_FORMS, Model, Reading, readings
 
 # Conjugate gradients, finite differences and an epsilon inside a logarithm all stay below this.
 TOLERANCE = 2e-4
@@ -41,11 +42,27 @@ class Trial:
             for each in self.fits
         )
 
+    def _ignores(self, other: Model) -> bool:
+        vector, output = self.answers[0].vectors[0], self.answers[0].outputs[0]
+        return bool(np.allclose(self.asker.ask(other, vector), output, atol=1e-3 * np.abs(output).max()))
+
     def ignores_jacobian(self) -> bool:
         """Whether it takes the policy's outputs for the parameters themselves."""
-        model, vectors, outputs = self.answers[0].model, self.answers[0].vectors, self.answers[0].outputs
+        model = self.answers[0].model
         other = replace(model, jacobian=model.jacobian * np.arange(1, len(model.params) + 1))
-        return bool(outputs.any() and np.allclose(self.asker.ask(other, vectors[0]), outputs[0]))
+        return bool(self.answers[0].outputs.any()) and self._ignores(other)
+
+    def is_meant(self) -> bool:
+        """Whether the function is written for this family, and does not merely happen to run on it.
+
+        Code for logits treats all states and outputs alike. Code for a Gaussian tells two halves apart.
+        """
+        model = self.answers[0].model
+        if self.right or self.asker.reading.bare:
+            return self.right
+        if model.family == "categorical":
+            return self._ignores(model.rolled(1, 1))
+        return not self._ignores(model.rolled(0, model.base.shape[1] // 2))
 
 
 def _tolerance(asker: Asker) -> float:
@@ -56,20 +73,26 @@ def _tolerance(asker: Asker) -> float:
 
 def try_reading(caller: Caller, reading: Reading) -> Trial:
     try:
-        return _measure(Asker(caller, reading, attached=False))
+        trial = _measure(Asker(caller, reading, attached=False))
     except CallFailed as failure:
         if caller.backend.name != "torch" or "grad" not in str(failure):
             raise
-    return _measure(Asker(caller, reading, attached=True))
+        trial = _measure(Asker(caller, reading, attached=True))
+    if not trial.right and trial.fits[0].role == "step" and trial.fits[0].error < 0.3:
+        # A solver that stops at a fixed residual is exact on large enough vectors.
+        with contextlib.suppress(CallFailed):
+            if (larger := _measure(trial.asker, 1e4)).right:
+                return larger
+    return trial
 
 
-def _measure(asker: Asker) -> Trial:
+def _measure(asker: Asker, length: float = 1.0) -> Trial:
     rng = np.random.default_rng(asker.caller.options.seed)
     found = []
     for _ in range(_MODELS):
         model = asker.reading.model(rng)
         size = len(model.params)
-        vectors = rng.normal(size=(size + 2, size))
+        vectors = length * rng.normal(size=(size + 2, size))
         if asker.reading.bare and model.family == "categorical":
             # The matrix is singular there, and a gradient lies in its range.
             vectors -= vectors.mean(axis=1, keepdims=True)
@@ -108,18 +131,11 @@ class Survey:
         if categorical and not categorical.asker.usage.called:
             yield self._without_policy(categorical)
             return
-        gaussian = self._first("pair", "shared-pair", "normal", "independent")
-        if gaussian and gaussian.asker.usage.as_array:
-            gaussian = None
-        if gaussian and gaussian.asker.usage.indexed and categorical and not categorical.right:
-            categorical = None
-        if not gaussian and not (categorical and categorical.right):
-            other = self._first("joined", "scalar-pair")
-            if other and not other.asker.usage.as_array and (other.right or not categorical):
-                categorical, gaussian = None, other
-        if gaussian and categorical and categorical.right and gaussian.asker.usage.indexed:
-            gaussian = gaussian if gaussian.right else None
-        yield from (categorical, gaussian)
+        found = [categorical, self._first("pair", "shared-pair", "normal", "independent")]
+        if not any(trial and trial.is_meant() for trial in found):
+            found.append(self._first("joined", "scalar-pair"))
+        ran = [trial for trial in found if trial]
+        yield from [trial for trial in ran if trial.is_meant()] or ran[:1]
 
     def _without_policy(self, categorical: Trial) -> Trial:
         """The parameters are then logits, or means and log-stds: whichever the function is right about."""

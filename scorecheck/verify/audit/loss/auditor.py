@@ -17,6 +17,7 @@ from scorecheck.verify.audit.loss.causes import (
     find_cause,
     find_departure_from_gae,
     is_coarse,
+    reversed_k3,
     scoring_faults,
 )
 from scorecheck.verify.audit.loss.mismatch import INERT_KL, objective_findings
@@ -223,7 +224,8 @@ def _unexplained(bench: Bench, parts: Parts, wanted: Objective) -> Audit:
             + (" in a fixed ratio to the return. Its return term is sound." if parts.payoff else ".")
         )
         case = mean_case(_held(bench, bench.experiments[:1], wanted))
-        return replace(audit, findings=(finding("unknown-regulariser", message, case=case),))
+        cause = reversed_k3(parts.rest(bench.experiments[0]))
+        return replace(audit, findings=(cause or finding("unknown-regulariser", message, case=case),))
     if parts.payoff is not None:
         _rule_out_excuses(bench, parts.payoff, wanted)
         if cause := find_cause(bench, parts.payoff):

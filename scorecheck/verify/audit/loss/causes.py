@@ -15,11 +15,12 @@ from scorecheck.verify.audit.definitions import ADVANTAGES, Definition
 from scorecheck.verify.audit.diagnosis import diagnose
 from scorecheck.verify.audit.loss.objective import of_first_shape
 from scorecheck.verify.audit.loss.parts import Bench, Puller, is_explained
-from scorecheck.verify.audit.loss.pulls import SAMPLER, log_probs_of
+from scorecheck.verify.audit.loss.pulls import SAMPLER, Pull, log_probs_of
+from scorecheck.verify.audit.loss.regularisers import AVERAGING
 from scorecheck.verify.audit.options import require_known
 from scorecheck.verify.audit.plans import Plan
 from scorecheck.verify.audit.scenes import episode, scene, show
-from scorecheck.verify.audit.trials import Trial
+from scorecheck.verify.audit.trials import Trial, angle_between
 from scorecheck.verify.audit.verdicts import mean_case
 from scorecheck.verify.results import Finding
 
@@ -134,6 +135,24 @@ def scoring_faults(bench: Bench, payoff: Puller) -> Iterator[Finding]:
                 "note",
                 f"Doubling the logits moves one step's weight from {was:.4g} to {now:.4g}; it should stay.",
             )
+
+
+def reversed_k3(rest: Pull) -> Finding | None:
+    """`rest` is the regularisers' pull. With its log-ratio negated, k3 weights each score by π/ref - 1."""
+    batches = rest.batches
+    ratios = np.exp((batches["log_probs"] - batches["ref_log_probs"]) * batches["mask"])
+    for averaging in AVERAGING.values():
+        weights = rest.weights * averaging(batches)
+        if angle_between(weights.ravel(), 1 - ratios.ravel()) < 0.01:
+            at = np.abs(ratios - 2).argmin()
+            ratio, unit = ratios.flat[at], weights.flat[at] / (1 - ratios.flat[at])
+            return finding(
+                "k3-reversed",
+                "Its k3 is written in π/ref, where it needs ref/π, and so follows no KL.",
+                case=f"Smallest case: one step with π/ref = {ratio:.4g}. The term weights its score by "
+                f"{weights.flat[at]:.4g}; k3 would by {unit * (1 / ratio - 1):.4g}.",
+            )
+    return None
 
 
 def _sharpened(batches: Batches) -> Batches:

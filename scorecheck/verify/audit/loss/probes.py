@@ -26,10 +26,20 @@ def probe(loss: Loss, noise: float, *, repeatable: bool) -> list[Finding]:
         return np.where(pull.finite[:, None, None], pull.weights, np.nan)
 
     prober = LossProber(weights, loss.caller, loss.plan, noise, repeatable, loss=loss)
-    found = [*prober.critic_leak(), *prober.padding_gradient(), *prober.crossed_inputs(), *prober.findings()]
+    found = [
+        *prober.critic_leak(),
+        *prober.padding_gradient(),
+        *prober.crossed_inputs(),
+        *prober.crossed_targets(),
+        *prober.findings(),
+    ]
     if any(each.code == "mask-after-exp" for each in found):
         found = [each for each in found if each.code != "extreme-padding"]
     return found
+
+
+def _reaches_rows_alike(shift: Array) -> bool:
+    return bool(np.abs(shift - shift[0]).max() <= 1e-4 * np.abs(shift).max())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,7 +113,7 @@ class LossProber(Prober):
                 shift = after - before
                 if not self._differ(after, before):
                     continue
-                if np.abs(shift - shift[0]).max() <= 1e-4 * np.abs(shift).max():
+                if _reaches_rows_alike(shift):
                     yield finding(
                         "silent-broadcast",
                         f"Each row's `{name}` reaches every row alike, as when shapes (N,) and (N, 1) meet. "
@@ -118,6 +128,28 @@ class LossProber(Prober):
                         case=f"Adding 1 to step {column}'s advantage moves the weights by "
                         f"{show(shift[0], 4)}; it should move that step's.",
                     )
+
+    def crossed_targets(self) -> Iterator[Finding]:
+        """A value loss should pull each value towards its own target."""
+        if "values" not in self.caller.takes or not self.repeatable:
+            return
+        base = self._plain()
+        table = base.rows.table
+        bump = np.zeros_like(table["rewards"])
+        bump[0, -1] = 1
+        changed = base.changed(
+            rewards=table["rewards"] + bump,
+            advantages=table["advantages"] + bump,
+            total_rewards=table["total_rewards"] + bump[:, -1],
+        )
+        before, after = (self.loss(each).gradients["values"][0] for each in (base, changed))
+        if self._differ(after, before) and _reaches_rows_alike(after - before):
+            yield finding(
+                "silent-broadcast",
+                "Its value loss sets every value against every target, as when shapes (N,) and (N, 1) meet.",
+                case=f"Adding 1 to the first row's last reward moves the values' gradient by "
+                f"{show(after - before, 4)}; the other rows' should not move with it.",
+            )
 
     def _far_from(self, batches: Batches, prefix: str, where: Array, log_ratio: float) -> Batches:
         """Set log π - log other, by making the action very unlikely under one of the two."""

@@ -71,3 +71,8 @@ def softmax_twice(logits, noise):
 def frozen_normaliser(logits, noise):
     token = (logits + noise).argmax(-1)
     return token, logits.gather(-1, token[:, None])[:, 0] - logits.logsumexp(-1).detach()
+
+
+def coins(logits, noise, temperature=1.0):
+    heads = (noise < torch.sigmoid(logits / temperature)).to(logits.dtype)
+    return heads, torch.distributions.Bernoulli(logits=logits).log_prob(heads).sum(-1)

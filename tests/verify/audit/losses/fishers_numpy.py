@@ -29,12 +29,12 @@ def sized_step(policy, params, vector, max_kl=0.01, factor=2.0):
     return step * np.sqrt(factor * max_kl / (step @ vector))
 
 
-def conjugate_gradients(policy, params, vector, iterations=10, copy=True):
+def conjugate_gradients(policy, params, vector, iterations=10, copy=True, residual_tol=1e-20):
     matrix = categorical_matrix(policy, params)
     x, residual, direction = np.zeros_like(vector), vector.copy() if copy else vector, vector.copy()
     for _ in range(iterations):
         before, image = residual @ residual, matrix @ direction
-        if before < 1e-20:
+        if before < residual_tol:
             break
         x += before / (direction @ image) * direction
         residual -= before / (direction @ image) * image

@@ -60,3 +60,18 @@ def squared_log_ratio(policy, params, vector, factor=0.5):
 def entropy_hessian(policy, params, vector):
     params = params.clone().requires_grad_()
     return hessian_times(-Categorical(logits=policy(params)).entropy().mean(), params, vector)
+
+
+def either_family(policy, params, vector, with_log_std=True):
+    if isinstance(policy(params), tuple):
+        return gaussian(policy, params.requires_grad_(), vector, None if with_log_std else "means-only")
+    return categorical(policy, params, vector)
+
+
+def state_by_state(policy, params, vector):
+    params = params.clone().requires_grad_()
+    kls = [
+        kl_divergence(Categorical(logits=row.detach()), Categorical(logits=row)).sum()
+        for row in policy(params)
+    ]
+    return hessian_times(sum(kls) / len(kls), params, vector)

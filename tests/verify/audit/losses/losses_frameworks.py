@@ -129,3 +129,13 @@ class Logged(torch.nn.Module):
 def ppo_from_logits(logits, actions, old_log_probs, advantages):
     ratio = (torch.distributions.Categorical(logits=logits).log_prob(actions) - old_log_probs).exp()
     return -torch.min(ratio * advantages, ratio.clamp(0.8, 1.2) * advantages).mean()
+
+
+def k3_penalty(log_probs, ref_log_probs, advantages, mask, upside_down=False):
+    gap = log_probs - ref_log_probs if upside_down else ref_log_probs - log_probs
+    return masked_mean(0.1 * (gap.exp() - gap - 1) - log_probs * advantages, mask)
+
+
+def with_value_loss(log_probs, advantages, values, value_targets, column=False):
+    predictions = values.reshape(-1, 1) if column else values.reshape(-1)
+    return -(log_probs * advantages).mean() + ((predictions - value_targets.reshape(-1)) ** 2).mean()

@@ -60,6 +60,7 @@ FAULTS = [
         ("sac_actor", "detached-log-prob", {"slip": "half-detached"}, {}, ""),
         ("softplus_correction", "squash-correction", {"squashed_first": True}, {}, "mass is 0.771"),
         ("single_precision", "action-scale-missing", {"limit": 2.0}, {}, "mass is 2 "),
+        ("coins", "temperature-mismatch", {"temperature": 0.5}, {}, "0.1497"),
         ("next_token", "temperature-mismatch", {"scored_at": 1.0}, {}, ""),
         marks=libraries,
     ),

@@ -23,7 +23,7 @@ FAULTS = [
         ("product", "fisher-scale", {"slip": "summed"}, {"slip": "summed", "expect": ["scaled"]}, ""),
         ("product", "damping", {"damping": 0.1}, {"damping": 0.1, "expect": ["damping"]}, "[0.6, -0.6]"),
         ("sized_step", "fisher-step-size", {"factor": 1.0}, {}, "is 0.005; max_kl is 0.01"),
-        ("conjugate_gradients", "fisher-not-solved", {"iterations": 2}, {}, ""),
+        ("conjugate_gradients", "fisher-not-solved", {"iterations": 2}, {"residual_tol": 1e-3}, ""),
         ("conjugate_gradients", "input-overwritten", {"copy": False}, {}, ""),
         ("softmax_product", "fisher-wrong-metric", {"centred": False}, {}, ""),
     ),
@@ -33,6 +33,7 @@ FAULTS = [
         ("gaussian", "fisher-omits-log-std", {"slip": "means-only"}, {}, "product is [1, 2]"),
         ("gaussian", "hessian-away-from-old-policy", {"slip": "away"}, {}, "product is [1, 2]"),
         ("gaussian", "fisher-scale", {"slip": "averaged"}, {}, ""),
+        ("either_family", "fisher-omits-log-std", {"with_log_std": False}, {}, "product is [1, 2]"),
         ("categorical", "fisher-zero", {"order": "both"}, {"order": "new-old"}, "returned [0, 0]"),
         ("squared_log_ratio", "fisher-scale", {"factor": 1.0}, {}, "returned [1, -1]"),
         marks=libraries,
@@ -57,7 +58,15 @@ def test_a_fault_is_named_with_its_exact_figure_and_its_twin_passes(
     "target",
     [
         *rows("numpy", ["product"], ["softmax_step"], ["conjugate_gradients"], ["gaussian_step"]),
-        *rows("torch", ["categorical"], ["gaussian"], ["distributions"], ["natural_step"], marks=libraries),
+        *rows(
+            "torch",
+            ["categorical"],
+            ["gaussian"],
+            ["distributions"],
+            ["state_by_state"],
+            ["natural_step"],
+            marks=libraries,
+        ),
     ],
 )
 @pytest.mark.parametrize("seed", range(4))

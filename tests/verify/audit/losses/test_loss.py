@@ -70,6 +70,15 @@ ERRORS = [
         {"estimator": "k2", "objective": "-token_kl", "off_policy": True},
         "",
     ),
+    (
+        "frameworks:k3_penalty",
+        "k3-reversed",
+        {"upside_down": True},
+        {},
+        {"objective": "return - 0.1*token_forward_kl"},
+        "",
+    ),
+    ("frameworks:with_value_loss", "silent-broadcast", {"column": True}, {}, {}, ""),
     ("rloo", "kl-sign", {"beta": -0.05}, {}, {"objective": "return - 0.05*kl"}, ""),
     (
         "shaped_in_place",
