@@ -95,7 +95,7 @@ def _seed_torch(seed: int) -> None:
 
 @contextlib.contextmanager
 def _controlled(seed: int) -> Iterator[None]:
-    """A function is called thousands of times, some on hostile input. Drop what it says, and seed what it draws."""
+    """A function is called thousands of times. Drop what it says, and seed what it draws."""
     import numpy as np
 
     with contextlib.ExitStack() as stack:

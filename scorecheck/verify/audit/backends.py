@@ -87,7 +87,11 @@ class _Jitted:
     """Runs under `jit` with scalars traced, or else static, or else eagerly."""
 
     # Arrays are tiny and shapes are many, so compiling dominates.
-    _QUICK_COMPILE = (("xla_backend_optimization_level", 0), ("xla_llvm_disable_expensive_passes", True))
+    _QUICK_COMPILE = (
+        ("xla_backend_optimization_level", 0),
+        ("xla_llvm_disable_expensive_passes", True),
+        ("xla_disable_hlo_passes", "fusion"),
+    )
 
     def __init__(self, jax: Any, run: Runner) -> None:
         self._jax, self._run = jax, run

@@ -1,5 +1,6 @@
-"""What must be known of a function before its mean is: its round-off, and whether it is random or has a memory."""
+"""What must be known before a mean is: a function's round-off, and whether it is random or has a memory."""
 
+import pickle
 import random
 import sys
 from collections.abc import Callable
@@ -19,7 +20,6 @@ Evaluate = Callable[[Batches], Array]
 Temperament = Literal["pure", "random", "stateful"]
 
 DOUBLE, SINGLE = 1e-14, 1e-6
-_STEP = 1e-5
 _SCALED = ("rewards", "total_rewards", "values", "next_values", "last_value", "advantages", "grad_log_probs")
 _LOGARITHMS = ("log_probs", "old_log_probs", "ref_log_probs", "logits", "old_logits", "ref_logits")
 
@@ -56,13 +56,13 @@ def _nudged(batches: Batches, plan: Plan, step: float) -> Batches:
     return replace(nudged, rows=replace(nudged.rows, layout=layout))
 
 
-def roughness(evaluate: Evaluate, plan: Plan) -> float:
+def roughness(evaluate: Evaluate, plan: Plan, spacing: float = 1e-5) -> float:
     """The relative scatter of the outputs about a smooth curve, as every input moves a little.
 
     The steps are uneven, since even ones can keep time with the spacing of floating-point numbers.
     """
     batches, steps = ordinary(plan, 5), np.sqrt([0, 2, 7, 13, 29, 43, 67])
-    outputs = np.nan_to_num(np.array([evaluate(_nudged(batches, plan, step * _STEP)) for step in steps]))
+    outputs = np.nan_to_num(np.array([evaluate(_nudged(batches, plan, step * spacing)) for step in steps]))
     outputs = outputs.reshape(len(steps), len(batches), -1)
     cubics = np.linalg.qr(np.vander(steps, 4))[0]
     scatter = np.abs(np.tensordot(np.eye(len(steps)) - cubics @ cubics.T, outputs, 1)).max(axis=(0, 2))
@@ -70,11 +70,8 @@ def roughness(evaluate: Evaluate, plan: Plan) -> float:
 
 
 def measure_noise(evaluate: Evaluate, plan: Plan) -> float:
-    """The relative error to allow for round-off. It is measured, since a float64 result may hide a float32 step."""
-    return noise_for(roughness(evaluate, plan))
-
-
-def noise_for(measured: float) -> float:
+    """The relative round-off to allow. It is measured, since a float64 result may hide a float32 step."""
+    measured = roughness(evaluate, plan)
     # Anything rougher than float32 may be a jump in the function, which must not widen the tolerance.
     return SINGLE if measured > 1e-11 else max(DOUBLE, 10 * measured)
 
@@ -82,8 +79,7 @@ def noise_for(measured: float) -> float:
 def generator_states() -> list[object]:
     """Of the global random generators. A function that moves one is random, however rarely that shows."""
     torch = sys.modules.get("torch")
-    _, key, position, *_ = np.random.get_state()
-    return [random.getstate(), bytes(key), position, torch and torch.get_rng_state().numpy().tobytes()]
+    return [random.getstate(), pickle.dumps(np.random.get_state()), torch and torch.get_rng_state().tolist()]
 
 
 def temperament(evaluate: Evaluate, batches: Batches, caller: Caller | None = None) -> Temperament:
@@ -101,9 +97,8 @@ def temperament(evaluate: Evaluate, batches: Batches, caller: Caller | None = No
             caller.reload()
             evaluate(rescaled(batches.only([1]), factor))
             histories.append(evaluate(batches.only([0])))
-        if np.array_equal(*histories[:2], equal_nan=True) and not np.array_equal(
-            *histories[1:], equal_nan=True
-        ):
+        first, again, other = map(np.nan_to_num, histories)
+        if np.array_equal(first, again) and not np.array_equal(first, other):
             return "stateful"
     if generators != generator_states():
         return "random"

@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from scorecheck.errors import ScorecheckError
-from scorecheck.verify.audit.options import AuditOptions, require_known
+from scorecheck.errors import ScorecheckError, require_known
+from scorecheck.verify.audit.options import AuditOptions
 from scorecheck.verify.audit.subject import Function, Subject
 
 FLAGS = ("terminated", "truncated", "episode_ends", "episode_starts")

@@ -11,7 +11,7 @@ import numpy as np
 from scorecheck.errors import ScorecheckError
 from scorecheck.verify.audit.backends import Array, Inputs, Runner, get_backend
 from scorecheck.verify.audit.binding import BATCH_NAMES, FLAGS, PER_STEP, bind
-from scorecheck.verify.audit.isolation import pulse
+from scorecheck.verify.audit.isolation import is_isolated, pulse
 from scorecheck.verify.audit.options import AuditOptions
 from scorecheck.verify.audit.subject import Subject, describe
 
@@ -98,7 +98,8 @@ class Caller:
         first = next(iter(failures.values()))
         tried = (
             f"Tried {', '.join(f'{theirs}={ours}' for theirs, ours in self.binding.inputs.items())} "
-            f"in {' and '.join(backends)}, with float64 and float32, and masks and flags as float, bool and int."
+            f"in {' and '.join(backends)}, with float64 and float32, "
+            "and masks and flags as float, bool and int."
         )
         if isinstance(first.__cause__, TypeError):
             raise ScorecheckError(f"{self.subject.name} cannot be called. {first} {tried}")
@@ -148,13 +149,16 @@ class Caller:
         try:
             with self.backend.scope():
                 return action()
-        except (ScorecheckError, CallFailed, Undecided, KeyboardInterrupt):
+        except (ScorecheckError, CallFailed, Undecided):
             raise
         except SystemExit as error:
             raise CallFailed(
                 "exited", f"It raised SystemExit, by calling sys.exit({error.code!r})."
             ) from error
         except BaseException as error:
+            # Ctrl-C does not reach the child process, so there it can only be the function's own doing.
+            if isinstance(error, KeyboardInterrupt) and not is_isolated():
+                raise
             raise CallFailed("raised", f"It raised {describe(error).rstrip('.')}.") from error
         finally:
             self.seconds += time.perf_counter() - start

@@ -53,8 +53,8 @@ CODES = {
     ),
     "unknown-discount": Explanation(
         "The function has a discount of its own",
-        "With no `gamma` parameter the truth is undiscounted. This function is biased for that, and right for "
-        "another γ. Only its author knows whether that is meant.",
+        "With no `gamma` parameter the truth is undiscounted. This function is biased for that, and right "
+        "for another γ. Only its author knows whether that is meant.",
         "pass --gamma with the value shown, or give it a gamma parameter.",
     ),
     "coarse-round-off": Explanation(
@@ -82,19 +82,20 @@ CODES = {
     ),
     "zero-lam": Explanation(
         "The function fails at λ = 0",
-        "λ = 0 is one-step TD, an end of every sweep over λ. Code that takes a logarithm of γλ, or divides by "
-        "its powers, breaks there.",
+        "λ = 0 is one-step TD, an end of every sweep over λ. Code that takes a logarithm of γλ, or divides "
+        "by its powers, breaks there.",
         "use the backward recurrence, or --assume positive-lam.",
     ),
     "zero-gamma": Explanation(
         "The function fails at γ = 0",
-        "γ = 0 turns a task into a bandit. Code that takes a logarithm of γ, or divides by its powers, breaks.",
+        "γ = 0 turns a task into a bandit. Code that takes a logarithm of γ, or divides by its powers, "
+        "breaks.",
         "use the backward recurrence.",
     ),
     "input-overwritten": Explanation(
         "The caller's array is overwritten",
-        "Whatever reads it next, such as a log or a second epoch, gets other numbers: a KL of [0.5, 0.5] that "
-        "is turned into rewards in place reads [-0.05, 0.95].",
+        "Whatever reads it next, such as a log or a second epoch, gets other numbers: a KL of [0.5, 0.5] "
+        "that is turned into rewards in place reads [-0.05, 0.95].",
         "copy the array before changing it, or --assume inputs-copied.",
     ),
     "batch-of-one": Explanation(
@@ -116,8 +117,8 @@ CODES = {
     ),
     "group-ignored": Explanation(
         "Statistics span the batch, not the group",
-        "With groups [0, 1] and [10, 11], the second row is the best of its group, yet it gets -0.78 in place "
-        "of 0.71. What is measured is then mostly which prompt was easy.",
+        "With groups [0, 1] and [10, 11], the second row is the best of its group, yet it gets -0.78 in "
+        "place of 0.71. What is measured is then mostly which prompt was easy.",
         "take the mean within each group.",
     ),
     "integer-rewards": Explanation(

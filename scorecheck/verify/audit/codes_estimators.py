@@ -5,15 +5,16 @@ from scorecheck.verify.audit.codes import Explanation
 CODES = {
     "biased": Explanation(
         "The mean is not the truth, and no known cause fits",
-        "The auditor listed every batch that a tiny world can produce, and weighted the function's outputs by "
-        "their probabilities. The result is not the quantity that the function should estimate, nor a "
+        "The auditor listed every batch that a tiny world can produce, and weighted the function's outputs "
+        "by their probabilities. The result is not the quantity that the function should estimate, nor a "
         "constant multiple of it. More data will not average that away.",
         "compare it with a function that you trust, on the case shown, with `scorecheck compare`.",
     ),
     "differs-from-definition": Explanation(
         "The mean is right, but the outputs are not the definition's",
-        "With an exact critic every λ gives the same mean, so GAE that ignores or squares λ is still unbiased. "
-        "A function that takes `lam` is therefore also held to the definition, under a critic that is wrong.",
+        "With an exact critic every λ gives the same mean, so GAE that ignores or squares λ is still "
+        "unbiased. A function that takes `lam` is therefore also held to the definition, under a critic "
+        "that is wrong.",
         "follow the definition, or name another with --against (`none` turns this off).",
     ),
     "flags-off-by-one": Explanation(
@@ -37,7 +38,8 @@ CODES = {
     ),
     "terminal-bootstrap": Explanation(
         "The value after a termination is used",
-        "Nothing follows a terminal step. What the critic says there is the value of a reset or a dummy state.",
+        "Nothing follows a terminal step. What the critic says there is the value of a reset or a dummy "
+        "state.",
         "multiply the next value by (1 - terminated), or --assume terminal-values-zeroed if the caller does.",
     ),
     "both-flags": Explanation(
@@ -134,8 +136,8 @@ CODES = {
     ),
     "wrong-trace-decay": Explanation(
         "The trace does not decay by γλ",
-        "GAE is the sum of (γλ)^k δ_{t+k}. With another decay it may still be unbiased under an exact critic, "
-        "but `lam` no longer means what its tuning assumes.",
+        "GAE is the sum of (γλ)^k δ_{t+k}. With another decay it may still be unbiased under an exact "
+        "critic, but `lam` no longer means what its tuning assumes.",
         "accumulate A[t] = delta[t] + gamma * lam * A[t + 1].",
     ),
     "wrong-sign": Explanation(
@@ -145,8 +147,8 @@ CODES = {
     ),
     "wrong-weight": Explanation(
         "An input reaches an output with the wrong weight",
-        "Most estimators are linear in rewards and values. The auditor moved one input at a time, and compared "
-        "each weight with that of the definition, or of the nearest unbiased estimator.",
+        "Most estimators are linear in rewards and values. The auditor moved one input at a time, and "
+        "compared each weight with that of the definition, or of the nearest unbiased estimator.",
         "trace how the named input reaches the named output.",
     ),
     "nonlinear": Explanation(

@@ -12,9 +12,9 @@ CODES = dict(
         _practice(
             "whitened",
             "It whitens advantages over the batch",
-            "(A - mean) / (std + ε), over the batch's real steps or its rows, with either std and ε up to 0.01, "
-            "inside the root or outside. Each sample is in its own statistics, which bends the mean a little; "
-            "the angle vanishes as the batch grows. It is accepted unless --strict.",
+            "(A - mean) / (std + ε), over the batch's real steps or its rows, with either std and ε up to "
+            "0.01, inside the root or outside. Each sample is in its own statistics, which bends the mean a "
+            "little; the angle vanishes as the batch grows. It is accepted unless --strict.",
             "use the advantages as they are",
         ),
         _practice(
@@ -27,9 +27,9 @@ CODES = dict(
         _practice(
             "sequence-mean",
             "It divides each row by its own sampled length",
-            "Long episodes count for less, so the policy learns to make good episodes short and bad ones long. "
-            "If the first token picks a length of 1 or 2 and the advantage is always 1, the mean is 0.125 "
-            "where the gradient is 0. A larger batch does not help.",
+            "Long episodes count for less, so the policy learns to make good episodes short and bad ones "
+            "long. If the first token picks a length of 1 or 2 and the advantage is always 1, the mean is "
+            "0.125 where the gradient is 0. A larger batch does not help.",
             "divide by a constant",
         ),
         _practice(
@@ -91,9 +91,9 @@ CODES = dict(
         _practice(
             "scaled",
             "Its mean is the truth times a constant",
-            "The constant is positive and depends on the batch's shape alone, as a sum in place of a mean does. "
-            "A learning rate absorbs it, so advantages and losses may be scaled unless --strict. A gradient, "
-            "a value or a critic's target may not.",
+            "The constant is positive and depends on the batch's shape alone, as a sum in place of a mean "
+            "does. A learning rate absorbs it, so advantages and losses may be scaled unless --strict. A "
+            "gradient, a value or a critic's target may not.",
             "divide the factor out",
         ),
         (

@@ -6,14 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from scorecheck.errors import ScorecheckError
+from scorecheck.errors import ScorecheckError, require_known
 from scorecheck.verify.audit import definitions
 from scorecheck.verify.audit.backends import Array
 from scorecheck.verify.audit.batches import Batches, sample_batches
 from scorecheck.verify.audit.behaviour import ordinary
 from scorecheck.verify.audit.codes import finding
 from scorecheck.verify.audit.definitions import Definition
-from scorecheck.verify.audit.options import AuditOptions, require_known
+from scorecheck.verify.audit.options import AuditOptions
 from scorecheck.verify.audit.plans import Plan
 from scorecheck.verify.audit.practices import Account
 from scorecheck.verify.audit.scenes import digits_to_tell, show, show_inputs

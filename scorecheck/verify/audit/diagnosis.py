@@ -215,13 +215,9 @@ def _decay(slip: Slip) -> Cause:
         return next((name for name, value in names.items() if slip.close(number, value)), f"{number:.9g}")
 
     traced = "lam" in slip.bench.plan.takes or slip.bench.plan.lam is not None
-    if (
-        slip.bench.plan.has_critic
-        and slip.bench.free(slip.pattern)[REWARD, 1]
-        and not slip.close(bootstrap, gamma)
-    ):
-        if traced or slip.close(decay, right[0, 1]):
-            return "wrong-discount", f"It discounts the next value by {named(bootstrap)}, not by γ."
+    bootstraps = slip.bench.plan.has_critic and slip.bench.free(slip.pattern)[REWARD, 1]
+    if bootstraps and not slip.close(bootstrap, gamma) and (traced or slip.close(decay, right[0, 1])):
+        return "wrong-discount", f"It discounts the next value by {named(bootstrap)}, not by γ."
     if not slip.close(decay, right[0, 1]):
         code, what = (
             ("wrong-trace-decay", "trace decays") if traced else ("wrong-discount", "rewards are discounted")

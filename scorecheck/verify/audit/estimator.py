@@ -56,12 +56,13 @@ class Estimator:
     def _run(self, batches: Batches, stack: Mapping[str, Any], types: Types | None) -> Array:
         size, width, _ = batches.shape
         parameters = stack["grad_log_probs"] if "grad_log_probs" in stack else batches["grad_log_probs"]
-        shapes = {
+        by_kind: dict[str, list[tuple[int, ...]]] = {
             "advantage": [(size, width), (size,), (size, 1)],
             "returns": [(size, width)],
             "gradient": [parameters.shape[-1:]],
             "value": [(1,), ()],
-        }[self.kind]
+        }
+        shapes = by_kind[self.kind]
         outputs = np.zeros((len(batches), *shapes[0]))
         arrays = {name: value for name, value in stack.items() if isinstance(value, np.ndarray)}
         for which in range(len(batches)):

@@ -55,8 +55,9 @@ class Examination:
         self.definition = required_definition(options, self.plan)
         self.temperament = self._temperament()
         self.random = self.temperament == "random"
-        self.roughness = 1e-7 if self.random else behaviour.roughness(estimator.outputs, self.plan)
-        self.noise = behaviour.noise_for(self.roughness)
+        self.noise = (
+            behaviour.SINGLE if self.random else behaviour.measure_noise(estimator.outputs, self.plan)
+        )
         if self.plan.gamma is not None and estimator.caller.backend.name != "numpy":
             # A discount that cannot be moved cannot be seen to be rounded.
             self.noise = max(self.noise, abs(float(np.float32(self.plan.gamma)) - self.plan.gamma) * 64)
@@ -192,14 +193,14 @@ class Examination:
         return trials, conclusion
 
     def _weights_would_help(self) -> bool:
-        """Weights can be matched with practices, so a gradient that looks biased is read through them."""
+        """Practices act on weights, so a gradient that looks biased is read through those."""
         if self.random or not self.experiments or not self.estimator.is_linear_in_scores(self.noise):
             return False
         first = self._conclude([self.estimator.trial(batches) for batches in self.experiments[:2]])
         return first.audit.verdict == "biased"
 
     def _search_worlds(self, conclusion: Conclusion, trials: list[Trial]) -> Conclusion:
-        """Add to `trials` a world that Hypothesis finds against the conclusion. Other back ends are too slow."""
+        """Add to `trials` any world that Hypothesis finds against the conclusion. Only NumPy is fast enough."""
         account = conclusion.explanation
         scale = (account or conclusion).judgement.scales.get(
             (self.plan.sizes(2)[0], 4, self.plan.sizes(2)[0])
@@ -229,10 +230,12 @@ class Examination:
     def _rule_out_excuses(self, conclusion: Conclusion) -> None:
         """Raise Undecided if the bias may lie in how the function was audited."""
         failures = conclusion.judgement.failures
-        if 1e-5 < self.roughness < 1e-2 and all(t.misfit(4 * self.roughness, 1.0) <= 1 for t in failures):
+        # Half precision does not even notice the small steps with which round-off is measured.
+        roughness = 0.0 if self.random else behaviour.roughness(self.estimator.outputs, self.plan, 1e-3)
+        if 1e-5 < roughness < 1e-2 and all(t.misfit(4 * roughness, 1.0) <= 1 for t in failures):
             raise Undecided(
                 "coarse-round-off",
-                f"Its outputs are rounded to about {self.roughness:.0e}, which could hide a bias.",
+                f"Its outputs are rounded to about {roughness:.0e}, which could hide a bias.",
             )
         if self.random and sampling.looks_whitened(failures):
             raise Undecided(

@@ -14,7 +14,7 @@ from scorecheck.verify.audit.plans import Plan
 from scorecheck.verify.audit.rows import TooLarge, unroll
 from scorecheck.verify.audit.worlds import World
 
-WORLDS = 10
+WORLDS = 20
 _MOST_SHRINKS = 30
 _STATES = 3
 _REWARDS = (0.0, 1.0, -1.0, 2.0, 0.5, 0.0, 1.0, 3.0, -0.25, 10.0, -5.0, 0.0, 0.125, -50.0, 100.0, 1.0)

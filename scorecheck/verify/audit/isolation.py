@@ -60,6 +60,10 @@ class _Channel:
 _channel: _Channel | None = None
 
 
+def is_isolated() -> bool:
+    return _channel is not None
+
+
 def pulse() -> None:
     """Tell the parent, if there is one, that the user's code has not hung. Cheap enough for every call."""
     if _channel is not None and time.monotonic() - _channel.last_sent > _PULSE_SECONDS:

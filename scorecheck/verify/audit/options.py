@@ -1,11 +1,10 @@
 """What the user asked of an audit. Standard library only, so that the command's own process stays light."""
 
-import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from scorecheck.errors import ScorecheckError
+from scorecheck.errors import ScorecheckError, require_known
 
 KINDS = ("gradient", "advantage", "returns", "loss", "value", "fisher", "density", "collector")
 BACKENDS = ("numpy", "torch", "jax")
@@ -28,15 +27,6 @@ PRECONDITIONS = {
     "same-step-autoreset": "a collector's environments reset within the step that ends an episode",
     "no-autoreset": "a collector resets its environments itself",
 }
-
-
-def require_known(what: str, name: str, known: Iterable[str]) -> None:
-    """Refuse a name that is not among the known ones, and offer the nearest."""
-    choices = list(known)
-    if name not in choices:
-        nearest = difflib.get_close_matches(name, choices, n=1)
-        guess = f" Did you mean {nearest[0]!r}?" if nearest else ""
-        raise ScorecheckError(f"Unknown {what} {name!r}.{guess} Choose from: {', '.join(choices)}.")
 
 
 @dataclass(frozen=True, kw_only=True)

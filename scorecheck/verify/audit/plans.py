@@ -54,7 +54,7 @@ class Plan:
 
     def shared_with(self, other: "Plan") -> "Plan":
         """The plan of what can be put to both functions."""
-        fixed = {}
+        fixed: dict[str, Any] = {}
         for name in ("gamma", "lam", "group_size"):
             values = {getattr(plan, name) for plan in (self, other)} - {None}
             if len(values) > 1:
@@ -192,6 +192,8 @@ class Plan:
         yield arms.rescaled(-30), layout(2), 3, 1
         yield prompts, layout(2, gamma=0.9, lam=0.5), 2, 2
         yield arms.rescaled(0.02), layout(2, lam=0.8, beyond=1, limit=1), 2, 2
+        yield worlds.right_or_wrong(), layout(2), 3, 1
+        yield worlds.right_or_wrong(), layout(2, gamma=0.6, lam=0.4), 2, 2
         for members, groups in ((4, 1), (16, 1), *[(3, 2)] * self.grouped, (8, 1)):
             if self.group_size is None or members < 8:
                 yield fair, layout(2, gamma=0.7, lam=0.9), members, groups

@@ -282,7 +282,8 @@ class Search:
 
         def over_std(trial: Trial, divisor: Divisor, epsilon: float) -> Array:
             base = defined(trial, definitions.group_mean)
-            return base / np.maximum(divisor(trial.batches, epsilon), 1e-9 * np.abs(base).max())
+            scaled: Array = base / np.maximum(divisor(trial.batches, epsilon), 1e-9 * np.abs(base).max())
+            return scaled
 
         if stds := [variant for name in _STDS if name in names for variant in _DIVISORS[name]]:
             for divisor, epsilon in itertools.product(stds, (0.0, 1e-8, 1e-6, 1e-5, 1e-4)):

@@ -1,6 +1,7 @@
 """Single batches that training produces, on which a function may fail though its mean is right."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -47,6 +48,8 @@ class Prober:
         return self.evaluate(batches, self.caller.types._replace(floats=floats) if floats else None)
 
     def _case(self, batches: Batches, outputs: Array, right: Array | None = None) -> str:
+        if "rewards" not in self.caller.takes and outputs.ndim == 2 and (outputs == outputs[:, :1]).all():
+            outputs, right = outputs[:, 0], None if right is None else right[:, 0]
         digits = 6 if right is None else digits_to_tell(outputs, right)
         should = "" if right is None else f"; it should be {show(right, digits)}"
         inputs = show_inputs(batches.inputs(0, self.caller.takes))
@@ -78,7 +81,7 @@ class Prober:
         )
 
     def _plain(self, first: str = "...x", *, gamma: float = 0.5, lam: float = 0.5) -> Batches:
-        """Small whole numbers, in a shape that the experiments use too. `first` is the first row's pattern."""
+        """Small numbers, in a shape that the experiments use too. `first` is the first row's pattern."""
         size, _ = self.plan.sizes(2)
         rewards = np.resize([[1, 0, 2, 3], [2, -1, 1, 5], [0, 3, -2, -1]], (size, 4))
         patterns = [first, *[episode(4)] * (size - 1)]
@@ -121,24 +124,24 @@ class Prober:
             yield from self._survives(tied(reward), "zero-std", "when rewards are tied", "error")
         if self.plan.has_critic or not self.repeatable:
             return
-        # Sums of 0.5 are exact, so they show what the function means to return.
-        for floats, odd_one in ((None, False), (None, True), ("float32", False), ("float32", True)):
+        for floats, odd_one, reward in itertools.product(
+            (None, "float32"), (False, True), (0.35, 0.99, 10.1, 0.7)
+        ):
             with contextlib.suppress(CallFailed):
-                meant = self._run(tied(0.5, odd_one=odd_one), floats)[0]
-                for reward in (0.35, 0.99, 10.1, 0.7):
-                    batches = tied(reward, odd_one=odd_one)
-                    outputs = self._run(batches, floats)[0]
-                    size_meant, largest = (
-                        np.abs(meant).max(),
-                        np.nan_to_num(np.abs(outputs), nan=np.inf).max(),
+                batches = tied(reward, odd_one=odd_one)
+                outputs = self._run(batches, floats)[0]
+                # Sums of a nearby multiple of 1/64 are exact, so they show what the function means to return.
+                meant = self._run(tied(round(64 * reward) / 64, odd_one=odd_one), floats)[0]
+                gap = np.nan_to_num(np.abs(outputs - meant), nan=np.inf).max()
+                if gap > 0.02 + 3 * np.abs(meant).max():
+                    always = (floats is None and self.plan.grouped) or gap > 100
+                    message = f"It divides by a spread that is only round-off{' in float32' * bool(floats)}."
+                    yield finding(
+                        "rounding-residue",
+                        message,
+                        "error" if always else "note",
+                        self._case(batches, outputs),
                     )
-                    if largest > 0.01 + 3 * size_meant * max(1.0, 2 * reward):
-                        always = (floats is None and self.plan.grouped) or largest > 100
-                        message = (
-                            f"It divides by a spread that is only round-off{' in float32' * bool(floats)}."
-                        )
-                        case = self._case(batches, outputs)
-                        yield finding("rounding-residue", message, "error" if always else "note", case)
 
     def lam_zero(self) -> Iterator[Finding]:
         if "lam" in self.caller.takes and "positive-lam" not in self.plan.assume:
@@ -147,14 +150,15 @@ class Prober:
             yield from self._at_zero("gamma", "note")
 
     def _at_zero(self, name: str, severity: Severity) -> Iterator[Finding]:
-        nearly: Batches | None = self._plain(**{name: 1e-9})
+        def at(value: float) -> Batches:
+            return self._plain(lam=value) if name == "lam" else self._plain(gamma=value)
+
+        nearly: Batches | None = at(1e-9)
         try:
-            self._run(self._plain(**{name: 1e-9}))
+            self._run(at(1e-9))
         except CallFailed:
             nearly = None
-        yield from self._survives(
-            self._plain(**{name: 0.0}), f"zero-{name}", f"at {name} = 0", severity, nearly
-        )
+        yield from self._survives(at(0.0), f"zero-{name}", f"at {name} = 0", severity, nearly)
 
     def overwriting(self) -> Iterator[Finding]:
         if "inputs-copied" in self.plan.assume:
@@ -215,33 +219,37 @@ class Prober:
             return
         size, _ = self.plan.sizes(2)
 
-        def batches(pattern: str) -> Batches:
+        def batches(pattern: str, reward: float) -> Batches:
             rewards = np.zeros((size, 4))
-            rewards[0, pattern.index(TERMINATED)], rewards[1:, -1] = 1.0, 0.25
-            return scene(self.plan, [pattern, *[episode(4)] * (size - 1)], rewards)
+            rewards[0, pattern.index(TERMINATED)], rewards[1:, -1] = reward, 0.25
+            plain = scene(self.plan, [pattern, *[episode(4)] * (size - 1)], rewards)
+            # A gradient is then the first step's weight alone.
+            first = (np.arange(size * 4) == 0).reshape(size, 4, 1)
+            return plain.changed(grad_log_probs=plain.rows.table["grad_log_probs"] * first)
 
-        holed = batches("._x_")
+        def response(pattern: str) -> float:
+            high, low = (self._run(batches(pattern, reward)).flat[0] for reward in (1.0, -1.0))
+            return float(high - low)
+
+        holed = batches("._x_", 1.0)
         try:
-            outputs, closed = self._run(holed)[0], self._run(batches(".x__"))[0]
+            across, closed = response("._x_"), response(".x__")
         except CallFailed as failure:
             yield finding("mask-hole", f"It fails on a mask with a hole. {failure}", "note", failure.case)
             return
-        # Whether a hole counts as time is the author's choice, so compare only where that does not matter.
-        if holed.layout.gamma * holed.layout.lam == 1:
-            right = closed
-            if closed.ndim == 2:
-                right = np.concatenate([closed[:1, [0, 2, 1, 3]], closed[1:]])
-            lost = not np.allclose(outputs, right, rtol=0, atol=1e-3 * np.abs(right).max())
-        else:
-            right, lost = None, outputs.flat[0] == 0 and closed.flat[0] != 0
-        if lost:
+        if closed != 0 and not across / closed > 0.1:
             message = "A hole in the mask, such as a tool's output, keeps later rewards from earlier steps."
-            yield finding("mask-hole", message, "note", self._case(holed, outputs, right))
+            yield finding("mask-hole", message, "note", self._case(holed, self._run(holed)[0]))
+        elif self._has_junk:
+            values = holed.rows.table["values"].copy()
+            values[0, 1] = 100
+            when = "with junk in a hole of the mask"
+            yield from self._survives(holed.changed(values=values), "mask-hole", when, "note", holed)
 
     def extreme_padding(self) -> Iterator[Finding]:
         if self._has_junk:
             clean = self._plain(".x__")
-            huge = self._filled(clean, {name: 1e10 if name in _JUNK[:3] else -1e10 for name in _JUNK[:3]})
+            huge = self._filled(clean, {name: 1e10 for name in _JUNK if name not in LOG_PROBS})
             for changed in (huge, *(self._filled(clean, {name: -1e10}) for name in LOG_PROBS)):
                 yield from self._survives(
                     changed, "extreme-padding", "with huge values in padding", "note", clean

@@ -38,7 +38,7 @@ class Layout:
     critic_error: float = 0.0
     """The critic's distance from the exact one, in units of the largest reward."""
     zeroed: frozenset[str] = frozenset()
-    """Where 0 replaces junk: "padding", "terminal" (next_values), "row-end" (its last column), "last_value"."""
+    """Where 0 replaces junk: "padding", "terminal" (next_values), "row-end" (its end), "last_value"."""
 
 
 @dataclass(frozen=True, eq=False)

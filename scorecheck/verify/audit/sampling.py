@@ -40,7 +40,7 @@ class Source:
     cells: int
     """Rows times steps in a batch, which bounds how many fit in memory."""
     required: bool = False
-    """Otherwise it may be set aside as too noisy, so long as most are not."""
+    """Otherwise it may be set aside as too noisy, so long as over a third are not."""
 
 
 def repeated(batches: Batches, run: Run) -> Source:
@@ -159,7 +159,8 @@ def sequential_test(
     """Sample until the conclusion is safe. Raises Undecided if the budget runs out first."""
     most = np.array([min(_LARGEST_DRAW, _MOST_CELLS // source.cells) for source in sources])
     required = np.array([source.required for source in sources])
-    counts, due = np.minimum(_FIRST_DRAW, most), np.ones(len(sources), dtype=bool)
+    first = [max(_FIRST_DRAW // 4, min(_FIRST_DRAW, 8 * _FIRST_DRAW // source.cells)) for source in sources]
+    counts, due = np.minimum(first, most), np.ones(len(sources), dtype=bool)
     drawn: dict[int, Trial] = {}
     calls, previous = 0, None
     for _ in range(_LOOKS):
@@ -172,9 +173,10 @@ def sequential_test(
         confirmed = outcome == previous or outcome[0] == "unbiased"
         shortfalls = _shortfalls(conclusion, trials, noise)
         unsettled = shortfalls > 0
-        # The worlds that will be quickest to settle come first, up to the majority that a pass needs.
-        majority = np.argsort(np.argsort(shortfalls * counts, kind="stable")) <= len(sources) // 2
-        pursued = unsettled & (required | majority | (shortfalls * counts <= _CHEAP_DRAW))
+        # The worlds that will be quickest to settle come first, up to the number that a pass needs.
+        needed = shortfalls * counts
+        quickest = np.argsort(np.argsort(needed / most, kind="stable")) <= len(sources) // 3
+        pursued = unsettled & (required | quickest | (needed <= np.minimum(most, _CHEAP_DRAW)))
         if confirmed and not pursued.any():
             noisy = [trial for trial, left in zip(trials, unsettled, strict=True) if left]
             return _stating_errors(conclusion, calls, noisy), trials

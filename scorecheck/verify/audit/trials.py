@@ -80,11 +80,11 @@ class Trial:
     def _magnitudes(self) -> tuple[float, float]:
         """How large the terms are that the function adds up: by its outputs, and by its inputs."""
         batches = self.batches
-        reach = np.abs(batches["grad_log_probs"]).max(axis=-1) / batches.shape[0]
-        own = np.abs(self.outputs).max(axis=-1)
-        if self.design is not None:
-            reach = np.abs(self.design).max(axis=-1)
-            own = (np.abs(self.outputs) * reach).sum(axis=(1, 2))
+        if self.design is None:
+            reach, own = _lengths(batches["grad_log_probs"]) / batches.shape[0], _lengths(self.outputs)
+        else:
+            reach = _lengths(self.design)
+            own = np.einsum("nbt,nbt->n", np.abs(self.outputs), reach)
         inputs = input_size(batches) * reach.sum(axis=(1, 2))
         return float(batches.probability @ own), float(batches.probability @ inputs)
 
@@ -114,6 +114,11 @@ class Trial:
         gap, error = self.gap(scale)
         allowed = self.round_off(noise, scale) + REFUSAL_ERRORS * error + leeway
         return float((np.abs(gap) / (allowed + 1e-300)).max())
+
+
+def _lengths(vectors: Array) -> Array:
+    lengths: Array = np.sqrt(np.einsum("...k,...k->...", vectors, vectors))
+    return lengths
 
 
 def input_size(batches: Batches) -> Array:

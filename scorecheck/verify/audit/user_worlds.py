@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scorecheck.errors import ScorecheckError
-from scorecheck.verify.audit.options import require_known
+from scorecheck.errors import ScorecheckError, require_known
 from scorecheck.verify.audit.plans import Plan
 from scorecheck.verify.audit.rows import Layout
 from scorecheck.verify.audit.subject import describe

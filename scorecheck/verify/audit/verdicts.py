@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from scorecheck.errors import require_known
 from scorecheck.verify.audit.batches import Shape
 from scorecheck.verify.audit.codes import explanations, finding
-from scorecheck.verify.audit.options import AuditOptions, require_known
+from scorecheck.verify.audit.options import AuditOptions
 from scorecheck.verify.audit.plans import Plan
 from scorecheck.verify.audit.practices import CUSTOMARY, PRACTICES, UNITLESS, Account, Search
 from scorecheck.verify.audit.trials import FLOOR, Judgement, Trial, fitted_scales, judge
@@ -205,7 +206,8 @@ def _summary(kind: str, trials: Sequence[Trial], judgement: Judgement, worst: Tr
             unit = "" if measure is _relative_bias else "°"
             sentences.append(
                 f"The bias {trend} as the batch grows: in one world it is {first:.3g}{unit} with "
-                f"{series[0].batches.group_size} rows and {last:.3g}{unit} with {series[-1].batches.group_size}."
+                f"{series[0].batches.group_size} rows and {last:.3g}{unit} "
+                f"with {series[-1].batches.group_size}."
             )
     if exact := [trial for trial in trials if trial.batches.repeats == 1]:
         count = sum(len(trial.batches) for trial in exact)

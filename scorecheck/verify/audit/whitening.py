@@ -22,7 +22,7 @@ class _Spread(NamedTuple):
 
     divisor: Array
     variance: Array
-    count: Array
+    samples: Array
     slack: Array
 
 

@@ -52,7 +52,7 @@ class World:
         rng = np.random.default_rng(list(name.encode()))
         features = rng.normal(size=(*shape[:2], PARAMETERS))
         logits = rng.uniform(-0.7, 0.7, shape[:2]) if logits is None else logits
-        offered = chance.any(axis=-1)
+        offered = chance.sum(axis=-1) > 0
         return cls(
             name,
             np.pad(np.asarray(start, dtype=float), (0, len(table) - len(start))),
@@ -132,10 +132,22 @@ def two_prompts() -> World:
     return World.of("two prompts", [*table, _sure((None, 0.5)), _sure((None, 1.6))], (0.6, 0.4))
 
 
+def right_or_wrong() -> World:
+    """Two prompts whose answers score 0 or 1, so that many rows and whole groups earn nothing."""
+    table = [
+        _sure((None, 0.0), (3, 0.0)),
+        _sure((None, 1.0), (2, 0.0)),
+        _sure((None, 0.0)),
+        _sure((None, 1.0)),
+    ]
+    world = World.of("answers that are right or wrong", table, (0.45, 0.55))
+    return replace(world, successor=np.where(world.terminal, 2, world.successor))
+
+
 def coin(heads: float, rewards: tuple[float, float, float]) -> World:
     """Two outcomes of unequal length, so that large batches stay cheap."""
     table = [_sure((None, rewards[0]), (1, rewards[1])), _sure((None, rewards[2]))]
-    world = World.of(f"a coin with heads {heads:g}", table, logits=np.log([[1 - heads, heads], [1, 1]]))
+    world = World.of(f"a coin with heads {heads:g}", table, logits=np.log([[1 - heads, heads], [1.0, 1.0]]))
     # Where episodes may not end early, there is still only one toss.
     return replace(world, successor=np.ones_like(world.successor))
 

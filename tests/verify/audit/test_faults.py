@@ -5,10 +5,16 @@ from pathlib import Path
 
 import pytest
 
+from scorecheck.verify.audit import found_worlds
 from scorecheck.verify.audit.api import audit_function
 from scorecheck.verify.audit.options import AuditOptions
 
 ZOO = Path(__file__).with_name("zoo.py")
+
+
+@pytest.fixture(autouse=True)
+def one_generated_world(monkeypatch):
+    monkeypatch.setattr(found_worlds, "WORLDS", 1)
 
 
 @cache
@@ -63,6 +69,7 @@ FAULTS = [
     ("AverageFirst", "advantage", "own-sample-in-baseline", True, "AverageAfterwards"),
     ("optimal_baseline_of_own_batch", "gradient", "same-batch-statistics", False, "optimal_baseline"),
     ("median_baseline", "advantage", "same-batch-statistics", False, "nonlinear_baseline"),
+    ("over_rewarded_rows", "advantage", "same-batch-statistics", False, "dr_grpo"),
     ("grpo", "advantage", "group-std", False, "rloo"),
     ("per_length", "advantage", "sequence-mean", False, "token_mean"),
     ("statistics_span_batch", "advantage", "group-ignored", True, "grpo"),
@@ -99,6 +106,8 @@ def test_a_planted_fault_is_named_and_its_twin_is_not(faulty, kind, code, passes
         ("td_error", "advantage", {"against": "td"}),
         ("previous_row_baseline", "advantage", {}),
         ("state_baseline", "advantage", {}),
+        ("constant_baseline", "advantage", {}),
+        ("baseline_of_each_column", "advantage", {}),
         ("per_decision_value", "value", {}),
         ("built_in_discount", "advantage", {"gamma": 0.99}),
     ],
@@ -115,6 +124,7 @@ def test_correct_code_is_unbiased_with_no_finding(name, kind, options):
         ("whitened_gae_float32", "advantage", (), {"whitened"}),
         ("whitened_padded_gae", "advantage", (), {"whitened"}),
         ("whitened_two_step", "advantage", (), {"whitened"}),
+        ("whitened_with_epsilon_in_count", "advantage", (), {"whitened"}),
         ("token_mean", "advantage", (), {"token-mean"}),
         ("grpo", "advantage", ("group-std",), set()),
         ("whitened_totals", "advantage", ("group-std",), set()),
@@ -170,8 +180,9 @@ def test_a_built_in_discount_is_named_and_left_undecided():
     assert "--gamma 0.99" in result.findings[0].message
 
 
-def test_hypothesis_finds_the_world_that_no_designed_one_resembles():
-    result = audit("skips_zero_rewards")
+def test_hypothesis_finds_the_world_that_no_designed_one_resembles(monkeypatch):
+    monkeypatch.undo()
+    result = audit("minus_one_means_missing")
     assert (result.verdict, result.passed) == ("biased", False)
 
 

@@ -488,8 +488,27 @@ def grpo_with_median(total_rewards, group_size):
     return ((r - np.median(r, axis=1, keepdims=True)) / (r.std(axis=1, keepdims=True) + 1e-6)).ravel()
 
 
-def skips_zero_rewards(rewards, mask, gamma):
-    return reward_to_go(rewards, mask, gamma) * (rewards != 0)
+def minus_one_means_missing(rewards, mask, gamma):
+    return reward_to_go(rewards * (rewards != -1), mask, gamma)
+
+
+def over_rewarded_rows(total_rewards, group_size):
+    return dr_grpo(total_rewards, group_size) * len(total_rewards) / max(np.count_nonzero(total_rewards), 1)
+
+
+def constant_baseline(rewards, mask):
+    return scan(rewards, 1.0) - 0.5 * mask
+
+
+def baseline_of_each_column(rewards, mask):
+    returns = scan(rewards, 1.0)
+    return returns - (returns.sum(axis=0) - returns) / max(len(returns) - 1, 1)
+
+
+def whitened_with_epsilon_in_count(rewards, mask):
+    returns, count = scan(rewards, 1.0), mask.sum() + 1e-8
+    centred = returns - (returns * mask).sum() / count
+    return centred / np.sqrt((centred**2 * mask).sum() / count + 1e-8)
 
 
 def built_in_discount(rewards, values, next_values, terminated, truncated):
