@@ -1,9 +1,10 @@
-"""The two things asked of SymPy on a family: integrals, and whether an expression is 0."""
+"""Algebra on a family: fractions in lowest terms, inverses and integrals."""
 
 from collections import defaultdict
 from functools import cache
 
 import sympy
+from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
 
 
 class NoClosedForm(Exception):
@@ -11,32 +12,84 @@ class NoClosedForm(Exception):
 
 
 def reduced(expression: sympy.Expr) -> sympy.Expr:
-    """Return one fraction in lowest terms, in the symbols, exponentials and logarithms that occur."""
+    """Return one factored fraction in the symbols, exponentials and logarithms that occur."""
     # Logarithms are taken of densities and their ratios, which are positive.
-    expression = expression.replace(
-        sympy.log, lambda argument: sympy.expand_log(sympy.log(sympy.factor(argument)), force=True)
-    )
-    expression = expression.replace(
-        sympy.exp, lambda argument: sympy.expand_power_exp(sympy.exp(argument.expand()))
-    )
+    expression = expression.replace(sympy.log, _split_logarithm).replace(sympy.exp, _split_exponential)
+    names: dict[sympy.Expr, sympy.Dummy] = {}
 
     @cache
-    def polynomial(node: sympy.Expr) -> sympy.Expr:
+    def rational(node: sympy.Expr) -> sympy.Expr:
         if node.is_Rational:
             return node
-        if node.is_Add or node.is_Mul or (node.is_Pow and node.exp.is_Integer):
-            return node.func(*map(polynomial, node.args))
+        if _is_arithmetic(node):
+            return node.func(*map(rational, node.args))
         base, exponent = node.as_base_exp()
         number, rest = exponent.as_coeff_Mul(rational=True)
-        generator = base ** (rest / number.q)
-        return names.setdefault(generator, sympy.Dummy()) ** number.p
+        return names.setdefault(base ** (rest / number.q), sympy.Dummy()) ** number.p
 
-    names: dict[sympy.Expr, sympy.Dummy] = {}
-    rational = polynomial(expression)
+    quotient = rational(expression)
     if not names:
-        return rational
-    field = sympy.QQ.frac_field(*names.values())
-    return field.to_sympy(field.from_sympy(rational)).xreplace({name: node for node, name in names.items()})
+        return quotient
+    top, bottom = (_factored(part, list(names)) for part in _fraction(quotient, list(names.values())))
+    return top / bottom
+
+
+@cache
+def _split_logarithm(argument: sympy.Expr) -> sympy.Expr:
+    return sympy.expand_log(sympy.log(sympy.factor(argument)), force=True)
+
+
+@cache
+def _split_exponential(argument: sympy.Expr) -> sympy.Expr:
+    return sympy.expand_power_exp(sympy.exp(argument.expand()))
+
+
+def _is_arithmetic(node: sympy.Expr) -> bool:
+    return bool(node.is_Add or node.is_Mul or (node.is_Pow and node.exp.is_Integer))
+
+
+def _fraction(quotient: sympy.Expr, symbols: list[sympy.Dummy]) -> tuple[fmpq_mpoly, fmpq_mpoly]:
+    """Return the numerator and denominator in lowest terms. `sympy.cancel` spends minutes on these gcds."""
+    ring = fmpq_mpoly_ctx.get(("x", len(symbols)), "lex")
+    generators, one = dict(zip(symbols, ring.gens(), strict=True)), ring.constant(1)
+
+    @cache
+    def visit(node: sympy.Expr) -> tuple[fmpq_mpoly, fmpq_mpoly]:
+        if not _is_arithmetic(node):
+            return generators[node] if node.is_Symbol else ring.constant(fmpq(node.p, node.q)), one
+        if node.is_Pow:
+            top, bottom = visit(node.base)[:: 1 if node.exp > 0 else -1]
+            if not bottom:
+                raise NoClosedForm
+            return top ** abs(int(node.exp)), bottom ** abs(int(node.exp))
+        top, bottom = visit(node.args[0])
+        for over, under in map(visit, node.args[1:]):
+            top, bottom = top * over if node.is_Mul else top * under + over * bottom, bottom * under
+            common = top.gcd(bottom)
+            top, bottom = top / common, bottom / common
+        return top, bottom
+
+    return visit(quotient)
+
+
+def _factored(polynomial: fmpq_mpoly, generators: list[sympy.Expr]) -> sympy.Expr:
+    def expression(factor: fmpq_mpoly) -> sympy.Expr:
+        return sympy.Add(
+            *[
+                sympy.Mul(sympy.Rational(str(weight)), *map(sympy.Pow, generators, map(int, powers)))
+                for powers, weight in factor.terms()
+            ]
+        )
+
+    number, factors = polynomial.factor()
+    return sympy.Mul(sympy.Rational(str(number)), *[expression(factor) ** times for factor, times in factors])
+
+
+def inverse(matrix: sympy.Matrix) -> sympy.Matrix:
+    """Invert a matrix of placeholders and fill it in, since `inv` simplifies at every step."""
+    blank = sympy.Matrix(*matrix.shape, lambda *_: sympy.Dummy())
+    entries = dict(zip(blank, map(reduced, matrix), strict=True))
+    return (blank.adjugate() / blank.det()).xreplace(entries).applyfunc(reduced)
 
 
 def is_zero(expression: sympy.Expr) -> bool:

@@ -1,11 +1,13 @@
 """Writes a general term out in plain SymPy, on one family and a small world around it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import sympy
+from sympy.core.function import AppliedUndef
 
-from scorecheck.derivations.algebra import NoClosedForm, reduced
+from scorecheck.derivations.algebra import NoClosedForm, inverse, reduced
 from scorecheck.derivations.families import Family
 from scorecheck.verify.proof import terms as t
 from scorecheck.verify.proof.build import paths_of, steps_density
@@ -31,6 +33,8 @@ class Instance:
         sorts = [sort for f in functions for sort in f.arguments]
         sorts += [v.sort for node in nodes for v in (*node.bound, *node.free)]
         self.axes = {sort.axis for sort in sorts if isinstance(sort, t.Vectors)}
+        self.depth = 0
+        self.rollouts: dict[tuple[Any, ...], Any] = {}
         self.inverses: dict[sympy.ImmutableMatrix, sympy.Matrix] = {}
 
     def members(self, space: t.Sort) -> Sequence[Any]:
@@ -44,7 +48,8 @@ class Instance:
 
     def parameters(self, name: str) -> tuple[sympy.Symbol, ...]:
         """Return symbols like the family's own, for another vector."""
-        return tuple(sympy.Symbol(f"{name}_{p.name}", **p.assumptions0) for p in self.family.parameters)
+        suffix = name.removeprefix("θ").lstrip("_")
+        return tuple(sympy.Symbol(f"{p.name}_{suffix}", **p.assumptions0) for p in self.family.parameters)
 
     def value(self, term: t.Term, at: Values) -> Any:
         def of(part: t.Term) -> Any:
@@ -90,10 +95,10 @@ class Instance:
             case t.Series(variable, first, t.Term() as last, body) | t.Product(
                 variable, first, t.Term() as last, body
             ):
-                parts = [
+                each = [
                     self.value(body, {**at, variable: sympy.S(n)}) for n in range(of(first), of(last) + 1)
                 ]
-                return (sympy.Add if isinstance(term, t.Series) else sympy.Mul)(*parts)
+                return (sympy.Add if isinstance(term, t.Series) else sympy.Mul)(*each)
             case t.Derivative():
                 return self._derivative(term, at)
             case t.Inverse(matrix, row, column):
@@ -144,11 +149,11 @@ class Instance:
 
     def total(self, sort: t.Sort, at: Values, summand: Callable[[Any], Any]) -> Any:
         if isinstance(sort, t.Paths):
-            return self.total(
-                sort.initial.arguments[0],
-                at,
-                lambda state: self._onwards(sort, Path({sort.first: state}, {}), at, summand),
-            )
+
+            def from_state(state: Any) -> Any:
+                return self._onwards(sort, Path({sort.first: state}, {}), at, summand)
+
+            return reduced(self.total(sort.initial.arguments[0], at, from_state))
         if sort in self.outcome_spaces:
             return self.family.total(summand)
         return sympy.Add(*[summand(sympy.S(member)) for member in self.members(sort)])
@@ -170,6 +175,14 @@ class Instance:
         return self.total(actions, at, lambda a: longer(Path(path.states, {**path.actions, time: a})))
 
     def _rollout(self, term: t.Rollout, at: Values) -> Any:
+        start = [self.value(part, at) for part in (term.time, term.state, term.action) if part is not None]
+        inside = (term.policy.free | term.body.free) - {term.path}
+        question = (term, *start, frozenset((variable, at[variable]) for variable in inside))
+        if question not in self.rollouts:
+            self.rollouts[question] = self._run(term, at)
+        return self.rollouts[question]
+
+    def _run(self, term: t.Rollout, at: Values) -> Any:
         sort, time = paths_of(term.path), int(self.value(term.time, at))
         start = Path({time: self.value(term.state, at)}, {})
         now = t.Num(time)  # type: ignore[arg-type]
@@ -180,7 +193,9 @@ class Instance:
             move = (t.State(term.path, after), t.State(term.path, now), t.Action(term.path, now))
             weight = t.Mul((t.Apply(sort.dynamics, move), steps_density(term.path, term.policy, after)))
         summand = t.Mul((weight, term.body))
-        return self._onwards(sort, start, at, lambda path: self.value(summand, {**at, term.path: path}))
+        return reduced(
+            self._onwards(sort, start, at, lambda path: self.value(summand, {**at, term.path: path}))
+        )
 
     def _draws(self, term: t.Draws, at: Values, drawn: dict[int, Any]) -> Any:
         sort = term.batch.sort
@@ -199,13 +214,15 @@ class Instance:
 
     def _derivative(self, term: t.Derivative, at: Values) -> Any:
         point = self.value(term.at, at)
-        if term.index is None:
-            moving = sympy.Dummy(real=True)
-            return self.value(term.body, {**at, term.variable: moving}).diff(moving).xreplace({moving: point})
-        index = int(self.value(term.index, at))
-        moving = sympy.Dummy(**self.family.parameters[index].assumptions0)
-        moved = (*point[:index], moving, *point[index + 1 :])
-        return self.value(term.body, {**at, term.variable: moved}).diff(moving).subs(moving, point[index])
+        index = None if term.index is None else int(self.value(term.index, at))
+        known = {"real": True} if index is None else self.family.parameters[index].assumptions0
+        # One symbol for each depth of nesting, so that SymPy's cache sees the same derivative again.
+        moving = sympy.Symbol(f"#{self.depth}", **known)
+        moved = moving if index is None else (*point[:index], moving, *point[index + 1 :])
+        self.depth += 1
+        body = self.value(term.body, {**at, term.variable: moved})
+        self.depth -= 1
+        return _slope(body, moving, point if index is None else point[index])
 
     def _inverse(self, matrix: t.Lambda, at: Values) -> sympy.Matrix:
         row, column = matrix.variables
@@ -214,9 +231,17 @@ class Instance:
             [[self.value(matrix.body, {**at, row: i, column: j}) for j in members] for i in members]
         )
         if entries not in self.inverses:
-            simple = entries.applyfunc(reduced)
-            self.inverses[entries] = (simple.adjugate() / simple.det(method="berkowitz")).applyfunc(reduced)
+            self.inverses[entries] = inverse(entries)
         return self.inverses[entries]
+
+
+@lru_cache(maxsize=1024)
+def _slope(body: sympy.Expr, moving: sympy.Symbol, point: sympy.Expr) -> sympy.Expr:
+    return (
+        body.diff(moving).subs(moving, point)
+        if body.atoms(AppliedUndef)
+        else body.diff(moving).xreplace({moving: point})
+    )
 
 
 def symbol(name: str, domain: t.Domain) -> sympy.Symbol:

@@ -6,7 +6,7 @@ from typing import Any
 
 import sympy
 
-from scorecheck.derivations.algebra import NoClosedForm, is_zero, reduced
+from scorecheck.derivations.algebra import NoClosedForm, inverse, is_zero, reduced
 from scorecheck.derivations.families import Family
 from scorecheck.derivations.instances import Instance, Path, symbol
 from scorecheck.verify.proof import terms as t
@@ -25,7 +25,9 @@ def reproduce(statement: Statement, family: Family) -> tuple[str, Callable[[], A
             return f"SymPy could not simplify the difference on the {family.name} family.", None
     except NoClosedForm:
         return f"SymPy has no closed form for it on the {family.name} family.", None
-    return f"SymPy reproduces it on the {family.name} family.", lambda: _tidy(right)
+    # A value that depends on the world's made-up dynamics or samples says nothing about the family.
+    general = not any(isinstance(node, t.State | t.Item) for node in subterms(statement.right.term))
+    return f"SymPy reproduces it on the {family.name} family.", (lambda: _tidy(right)) if general else None
 
 
 def equation(statement: Statement, family: Family) -> Any:
@@ -43,7 +45,7 @@ def _plain(matrix: sympy.Matrix) -> Any:
 
 
 def _tidy(matrix: sympy.Matrix) -> Any:
-    return _plain(matrix.applyfunc(lambda entry: sympy.factor(reduced(entry))))
+    return _plain(matrix.applyfunc(reduced))
 
 
 class World:
@@ -90,9 +92,8 @@ class World:
         optimisers = []
         for objective in objectives[:1] if isinstance(variable.sort, t.Vectors) else objectives:
             slopes = sympy.Matrix([objective]).jacobian(unknowns)
-            curvature = slopes.jacobian(unknowns).applyfunc(reduced)
-            start = slopes.T.xreplace(dict.fromkeys(unknowns, sympy.S.Zero)).applyfunc(reduced)
-            optimisers += list(-curvature.adjugate() * start / curvature.det(method="berkowitz"))
+            start = slopes.T.xreplace(dict.fromkeys(unknowns, sympy.S.Zero))
+            optimisers += list(-inverse(slopes.jacobian(unknowns)) * start)
         return sympy.Matrix(optimisers)
 
     def values(self) -> dict[t.Var, Any]:

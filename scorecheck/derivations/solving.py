@@ -7,7 +7,7 @@ import sympy
 from scorecheck.verify.judge import holds
 from scorecheck.verify.proof import build
 from scorecheck.verify.proof.printing import show
-from scorecheck.verify.proof.terms import Add, Mul, Num, Pow, Sum, Term, Var
+from scorecheck.verify.proof.terms import Add, Apply, Mul, Num, Pow, Sum, Term, Var
 from scorecheck.verify.statements import Side, Statement
 
 
@@ -32,7 +32,8 @@ class _Algebra:
         self.unknown = self.symbol(variable)
 
     def symbol(self, term: Term) -> sympy.Symbol:
-        symbol = sympy.Symbol(show(term))
+        shown = show(term)
+        symbol = sympy.Symbol(shown if isinstance(term, Var) or shown.startswith("E") else f"[{shown}]")
         self.terms[symbol] = term
         return symbol
 
@@ -51,9 +52,16 @@ class _Algebra:
                 for monomial in sympy.Add.make_args(sympy.expand(self.expression(body))):
                     number, rest = monomial.as_coeff_Mul()
                     inside, outside = rest.as_independent(self.unknown, as_Add=False)
-                    total += number * outside * self.symbol(Sum(outcome, self.term(inside)))
+                    total += number * outside * self.symbol(Sum(outcome, self.weighted(inside)))
                 return total
         return self.symbol(term)
+
+    def weighted(self, product: sympy.Expr) -> Term:
+        """Return a product with its density first, so that its sum is shown as an expectation."""
+        factors = map(self.term, sympy.Mul.make_args(product))
+        return build.mul(
+            *sorted(factors, key=lambda each: not (isinstance(each, Apply) and each.function.outcomes))
+        )
 
     def term(self, expression: sympy.Expr) -> Term:
         if expression.is_Symbol:
