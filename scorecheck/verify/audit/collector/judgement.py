@@ -142,6 +142,10 @@ class _Judgement:
         if is_gae or self.held_to_gae or scale is None:
             self.review.add(*stepwise.findings.values(), *stepwise.practices.values())
         if scale is None and not (self.review.faulty or stepwise.practices):
+            if all(map(_is_centred, runs)):
+                raise Undecided(
+                    "whitened", "It whitens something other than GAE. Audit it without whitening."
+                )
             worst = int(np.argmax(np.abs(estimate - truth)))
             case = f"One component of its mean is {estimate[worst]:.4g}; the truth is {truth[worst]:.4g}."
             code, message = "biased", "Its mean is not the gradient."
@@ -171,7 +175,8 @@ class _Judgement:
         if not read:
             return False
         review.add(*self._constants(read[0][1]), *findings.step_findings(_WHAT, read, where))
-        if all(_is_centred(run) for run in runs):
+        shifts = {reading.offset for _, reading in read}
+        if all(map(_is_centred, runs)) or len(shifts) > 1:
             review.add(*findings.whitening(_WHAT, [reading for _, reading in read]))
         elif not all(reading.is_plain for _, reading in read):
             self.scaled = all(reading.offset == 0 for _, reading in read)

@@ -120,6 +120,8 @@ def _adapters(library: Library, settings: Settings, imports: Sequence[str]) -> l
         except Exception as error:
             raise library.mismatch(f"Setting it up{settings} raised {describe(error)}") from None
     settings.require_all_known(library.name)
+    if not adapters:
+        raise ScorecheckError(f"Nothing in {library.name} takes all of {', '.join(settings.given)}.")
     return adapters
 
 

@@ -36,6 +36,8 @@ _OPTIONS = (
 
 def adapters(settings: Settings) -> Iterator[Adapter]:
     given = settings.among(_OPTIONS)
+    if given.get("scale_rewards", "") is None:  # as `--set` reads the word
+        given["scale_rewards"] = "none"
     for trainer, config, variants in (
         (GRPOTrainer, GRPOConfig, _GRPO_VARIANTS),
         (RLOOTrainer, RLOOConfig, ({},)),

@@ -41,6 +41,8 @@ def judge(path: Path, recording: Recording, named: Mapping[str, str], options: A
         judgement.doubt("script-no-update", "It finished without a backward pass after a step.")
     else:
         judgement.examine()
+    if findings.WHITENED not in judgement.review.practices:  # It may be in the loss, which is not judged.
+        options = replace(options, expect=tuple(name for name in options.expect if name != findings.WHITENED))
     undecided = judgement.has_doubts and not judgement.review.faulty
     return judgement.review.audit(
         options,
@@ -213,7 +215,7 @@ class _Judgement:
         for batch in self.batches:
             for row in batch.trained_resets()[:1]:
                 self.review.add(findings.reset_step_trained(row.lane, row.time))
-            if len(batch.real) < len(batch.rows) and not batch.is_traced:
+            if len(batch.real) < len(batch.rows) and not (batch.is_traced and batch.pulls["advantages"]):
                 self.doubt(
                     "script-unreadable",
                     "Its environments spend steps on resets, and its loss could not be traced back to steps.",

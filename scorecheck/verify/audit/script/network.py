@@ -62,6 +62,8 @@ class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         self._policies: dict[object, Pull] = defaultdict(dict)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is functional.dropout:  # It would move the ratios away from 1.
+            return args[0]
         result = func(*args, **(kwargs or {}))
         if func in _BACKWARDS:
             pulls = list(self._critics.values()), list(self._policies.values())
@@ -73,7 +75,9 @@ class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         elif (rows := _rows_of(args)) and not _reorders(func, args):
             for output in result if isinstance(result, tuple) else [result]:
                 _tag(output, rows)
-            if func in _GATHERS and result.numel() == len(rows):
+            if func is functional.cross_entropy and result.numel() == len(rows):
+                self._listen(result, rows, self._policies, func, -1)
+            elif (func in _GATHERS or _picks_from_each_row(func, args)) and result.numel() == len(rows):
                 # Where probabilities are gathered, the pull on their logarithm is theirs times them.
                 factor = result.detach() if bool((result > 0).all()) else 1
                 self._listen(result, rows, self._policies, "gather", factor)
@@ -148,8 +152,15 @@ def _rows_of(args: Sequence[Any]) -> Sequence[Key] | None:
 def _reorders(func: Any, args: Sequence[Any]) -> bool:
     if func is torch.Tensor.__getitem__:
         first = args[1][0] if isinstance(args[1], tuple) and args[1] else args[1]
-        return not (first is None or isinstance(first, slice | type(...)))
+        return not (first is None or isinstance(first, slice | type(...)) or _picks_from_each_row(func, args))
     return func in _REORDERS
+
+
+def _picks_from_each_row(func: Any, args: Sequence[Any]) -> bool:
+    """Whether this is `table[arange(len(table)), actions]`."""
+    if func is not torch.Tensor.__getitem__ or not isinstance(args[1], tuple) or len(args[1]) != 2:
+        return False
+    return np.array_equal(Backend().numpy(args[1][0]), np.arange(len(args[0])))
 
 
 def _tag(output: Any, rows: Sequence[Key]) -> None:

@@ -1,6 +1,7 @@
 """Runs a script as `__main__` in a scratch folder, and stops it after a few updates."""
 
 import contextlib
+import functools
 import io
 import os
 import random
@@ -15,6 +16,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 from unittest.mock import MagicMock, patch
 
 import numpy as np
@@ -177,7 +179,7 @@ def _as_main(script: Path, arguments: Sequence[str], seed: int) -> Iterator[None
         patch.object(sys, "argv", [str(script), *arguments]),
         patch.object(sys, "path", [str(script.parent), *(str(home / entry) for entry in sys.path)]),
         patch.dict(os.environ, WANDB_MODE="disabled"),
-        patch.object(torch, "save", lambda *args, **kwargs: None),
+        patch.object(torch, "save", functools.partial(_save_inside, Path(scratch).resolve(), torch.save)),
         _without_tensorboard(),
         torch.random.fork_rng(devices=[]),
     ):
@@ -189,6 +191,12 @@ def _as_main(script: Path, arguments: Sequence[str], seed: int) -> Iterator[None
         finally:
             np.random.set_state(numpy_state)
             random.setstate(python_state)
+
+
+def _save_inside(folder: Path, save: Any, obj: Any, f: Any, *args: Any, **kwargs: Any) -> None:
+    """`torch.save`, which leaves any real checkpoint alone."""
+    if not isinstance(f, str | os.PathLike) or Path(f).resolve().is_relative_to(folder):
+        save(obj, f, *args, **kwargs)
 
 
 @contextlib.contextmanager

@@ -101,6 +101,9 @@ def test_a_collector_for_one_mode_fails_in_another_unless_it_declares_or_asserts
 def test_whitening_passes_unless_strict_and_hides_no_bug():
     assert audit(VECTOR, WHITEN).matches == ("whitened",)
     assert audit(VECTOR, WHITEN).passed
+    assert audit(
+        VECTOR, ("advantages[real]", "((advantages - advantages.mean()) / advantages.std())[real]")
+    ).passed
     assert not audit(VECTOR, WHITEN, strict=True).passed
     assert not audit(VECTOR, WHITEN, ("* ~terminated", "* ~ended")).passed
 

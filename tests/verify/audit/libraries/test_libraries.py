@@ -118,6 +118,7 @@ def test_training_options_change_what_is_audited_and_an_unknown_one_is_refused()
     assert one("stable-baselines3", "PPO", set={"normalize_advantage": False}).verdict == "scaled"
     assert one("stable-baselines3", "A2C", set={"ent_coef": 0.01}).passed
     assert one("verl", "=grpo,", set={"algorithm.norm_adv_by_std_in_grpo": False}).verdict == "scaled"
+    assert one("trl", "GRPO", set={"loss_type": "luspo", "scale_rewards": None}).verdict == "scaled"
     assert one("torchrl", "vec_generalized", set={"gamma": 0.99, "lmbda": 0.95}).passed
     with pytest.raises(ScorecheckError, match="Did you mean 'loss_agg_mode'"):
         one("verl", "vanilla", set={"loss_agg_mod": "token-sum"})

@@ -102,6 +102,7 @@ def test_torchrls_reward2go_is_wrong_on_integer_rewards():
 
 
 @confirms("torchrl", "PPOLoss", "extreme-ratio")
+@confirms("torchrl", "KLPEN", "off-policy-bias")
 @each("torchrl", "PPOLoss ClipPPOLoss KLPENPPOLoss A2CLoss ReinforceLoss", "^{}", "scaled")
 def test_torchrls_losses_average_over_steps_and_those_with_a_ratio_overflow(name):
     import torch
@@ -119,17 +120,18 @@ def test_torchrls_losses_average_over_steps_and_those_with_a_ratio_overflow(name
     )
     loss = getattr(objectives, name)(actor, modules.ValueOperator(torch.nn.Linear(1, 1)))
 
-    def gradient(old_log_prob):
+    def gradient(old_log_prob, old_logit=0.0):
         data = {"observation": torch.zeros(4, 1), "action": torch.zeros(4, dtype=torch.long)}
         data |= {
             "advantage": torch.eye(4)[:, :1],
             "value_target": torch.zeros(4, 1),
-            "logits": torch.zeros(4, 2),
+            "logits": torch.tensor([[0, old_logit]] * 4),
         }
         terms = loss(TensorDict({**data, "action_log_prob": torch.full((4,), old_log_prob)}, [4]))
         return torch.autograd.grad(terms.get("loss_objective", terms.get("loss_actor")), layer.bias)[0]
 
     assert gradient(-math.log(2))[0].item() == pytest.approx(-0.5 / 4)
+    assert gradient(-math.log(2), 1.0).equal(gradient(-math.log(2))) == ("KLPEN" not in name)
     assert is_finite(gradient(-100.0)) == ("PPO" not in name)
 
 
@@ -292,7 +294,6 @@ OWN_STATISTICS = "opo optimal_token_baseline tir_optimal_token_baseline"
 
 
 @confirms("verl", "estimator=(opo|.*token_baseline|gpg)", "same-batch-statistics")
-@confirms("verl", "estimator=(grpo_passk|gpg)", "nonlinear")
 @each("verl", f"{GROUP_STD} {WHITENING} {OWN_STATISTICS} grpo_passk gpg", ESTIMATOR, "biased")
 def test_a_verl_estimator_is_biased_in_direction_by_enumeration(name):
     first, second = mean_over_truth(lambda rows: verl_advantages(name, REWARDS[rows], MASKS[rows]), size=4)
@@ -308,6 +309,7 @@ def test_a_verl_estimator_without_a_spread_keeps_the_direction_by_enumeration(na
     assert mean_over_truth(weights) == pytest.approx(scale)
 
 
+@confirms("verl", "output=returns", "batch-of-one")
 @each("verl", WHITENING, ESTIMATOR, "whitened", "batch-of-one")
 def test_a_verl_estimator_whitens_and_so_refuses_a_single_token(name):
     advantages = verl_advantages(name, REWARDS, MASKS)[MASKS == 1]
@@ -329,6 +331,11 @@ def test_verls_grpo_gives_equal_float32_rewards_advantages_far_from_zero():
 
     assert (size("grpo", 0.99), size("grpo", 10.1)) == pytest.approx((0.106, 0.47), rel=0.02)
     assert size("grpo_vectorized", 0.35, np.float64) > 0.01
+
+
+@confirms("verl", "grpo_passk", "nonlinear")
+def test_verls_pass_at_k_rewards_the_best_response_alone():
+    assert (verl_advantages("grpo_passk", [[1.0], [2], [4]]) != 0).ravel().tolist() == [False, False, True]
 
 
 @confirms("verl", "grpo_passk", "batch-of-one")
@@ -388,7 +395,7 @@ def test_a_verl_loss_divides_each_row_by_a_length(name, mode, lengths):
     assert weights == pytest.approx(ADVANTAGES / lengths / len(MASKS), rel=1e-5)
 
 
-@confirms("verl", "geo_mean", "biased", "nonlinear")
+@confirms("verl", "geo_mean", "biased")
 @pytest.mark.parametrize(("name", "mode"), [("vanilla", "token-mean"), ("sapo", ""), ("geo_mean", "")])
 def test_a_verl_loss_is_biased_in_direction_by_enumeration(name, mode):
     first, second = verl_loss_over_truth(name, mode)

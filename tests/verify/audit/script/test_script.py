@@ -129,6 +129,19 @@ def test_a_script_that_cannot_be_read_is_undecided_and_told_why(audit, edits, co
     assert codes(result) == {code}
 
 
+@pytest.mark.parametrize(
+    "log_probs",
+    [
+        "policy.logits[torch.arange(len(batch)), b_actions[batch]]",
+        "-nn.functional.cross_entropy(policy.logits, b_actions[batch], reduction='none')",
+    ],
+)
+def test_the_loss_is_traced_however_log_probabilities_are_picked_and_through_dropout(audit, log_probs):
+    dropout = ("nn.Linear(64, outputs)", "nn.Dropout(), nn.Linear(64, outputs)")
+    result = audit("ppo", ("policy.log_prob(b_actions[batch])", log_probs), dropout)
+    assert result.passed and len(result.untested) == 1
+
+
 def test_an_accepted_practice_or_precondition_passes_and_hides_no_other_bug(audit):
     drop = ("late, ~resetting))", "late, ~resetting & ~late))")
     assert audit("next_step", drop, expect="drops-truncated-step").passed
