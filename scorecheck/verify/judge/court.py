@@ -55,9 +55,10 @@ class Court:
 
     def _prove(self, claim: Claim, nonzero: Sequence[Term]) -> Certificate | None:
         # A proof without the hypotheses says more, and needs no model of them.
-        for attempt in dict.fromkeys((replace(claim, hypotheses=()), premises.relevant(claim))):
-            # A verdict asks the kernel even so, in order that a conflict comes to light.
-            if not self.refuting and is_plainly_false(attempt):
+        whole = premises.relevant(claim)
+        for attempt in dict.fromkeys((replace(claim, hypotheses=()), whole)):
+            # What may be refuted goes to the kernel even so, in order that a conflict comes to light.
+            if not (self.refuting and attempt is whole) and is_plainly_false(attempt):
                 continue
             if (proof := kernel.prove(attempt)) is None:
                 continue
@@ -94,8 +95,10 @@ class Court:
     @cached_property
     def _open_hypotheses(self) -> tuple[tuple[Term, Term], ...]:
         """The hypotheses that some model might fail."""
-        facts = self.statement.facts
-        return tuple(pair for pair in self.statement.hypotheses if not kernel.prove(Claim(*pair, "=", facts)))
+        claims = {pair: Claim(*pair, "=", self.statement.facts) for pair in self.statement.hypotheses}
+        return tuple(
+            pair for pair, claim in claims.items() if is_plainly_false(claim) or not kernel.prove(claim)
+        )
 
     def settle(self, claims: Sequence[tuple[Claim, str]], reason: str, known: Certificate) -> Judgement:
         """Judge a statement that holds just when all the claims do. Each has its reason for failing."""

@@ -1,25 +1,19 @@
 """Statements with min, max, argmin or argmax in front of a side."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from fractions import Fraction
-
-from flint import fmpq
 
 from scorecheck.verify.judge.calculus import fresh
 from scorecheck.verify.judge.court import Certificate, Court
+from scorecheck.verify.judge.multiples import positive_multiple
 from scorecheck.verify.judge.objectives import Objective
 from scorecheck.verify.judge.optimisers import is_optimiser
 from scorecheck.verify.judge.relations import equal, ordered
 from scorecheck.verify.proof import terms as t
-from scorecheck.verify.proof.build import mul, neg, power, sub
-from scorecheck.verify.proof.refuter import Witness, sample
-from scorecheck.verify.proof.refuter.numbers import reciprocal
+from scorecheck.verify.proof.build import neg, sub
+from scorecheck.verify.proof.refuter import Witness
 from scorecheck.verify.proof.refuter.vocabulary import variable_order
-from scorecheck.verify.proof.substitution import substitute, subterms
+from scorecheck.verify.proof.substitution import substitute
 from scorecheck.verify.statements import Judgement, Optimum, Side
-
-_MOST_FACTORS = 6
 
 
 def with_optimum(court: Court) -> Judgement:
@@ -157,14 +151,8 @@ def _increasing_together(court: Court, f: Objective, g: Objective) -> Certificat
     other = f.another_point(f.variable.name, g.term)
     for first, second in dict.fromkeys(((f, g), (_unwrapped(f), _unwrapped(g)))):
         rise, reference = (sub(objective.term, objective.at(other)) for objective in (first, second))
-        for factor in _factors(first, second):
-            found = sample(court.claim(rise, mul(factor, reference)), 4)
-            ratios = [a * reciprocal(b) for a, b in found if b > 0 or b < 0]
-            if not ratios or (ratio := _common_ratio(ratios)) is None:
-                continue
-            claims = court.claim(rise, mul(ratio, factor, reference)), court.claim(t.ZERO, factor, "≤")
-            if certificate := court.prove(*claims, nonzero=() if factor is t.ONE else (factor,)):
-                return certificate
+        if found := positive_multiple(court, rise, reference, (f.variable, other)):
+            return found[1]
     return None
 
 
@@ -175,12 +163,6 @@ def _opposed(court: Court, f: Objective, g: Objective) -> Witness | None:
     return None
 
 
-def _common_ratio(ratios: list[fmpq]) -> Fraction | None:
-    """Guess the one positive fraction that all these are. The guess is then proved."""
-    guesses = {Fraction(float(ratio)).limit_denominator(1000) for ratio in ratios if abs(ratio) < 10**6}
-    return guess if len(guesses) == 1 and (guess := guesses.pop()) > 0 else None
-
-
 def _unwrapped(objective: Objective) -> Objective:
     match objective.term:
         case t.Log(inner) | t.Exp(inner) | t.Pow(inner, t.Num(0.5)):
@@ -189,18 +171,6 @@ def _unwrapped(objective: Objective) -> Objective:
             inside = _unwrapped(replace(objective, term=inner))
             return inside if value > 0 else replace(inside, term=neg(inside.term))
     return objective
-
-
-def _factors(f: Objective, g: Objective) -> Iterator[t.Term]:
-    """Yield what one objective might have been multiplied by, such as the batch size."""
-    yield t.ONE
-    both = t.Add((f.term, g.term))
-    constants = frozenset(v for v in both.free - {f.variable} if isinstance(v.sort, t.Reals | t.Integers))
-    bases = [node.base for node in subterms(both) if isinstance(node, t.Pow)]
-    written = [base for base in bases if base.free and base.free <= constants]
-    for factor in list(dict.fromkeys([*written, *sorted(constants, key=variable_order)]))[:_MOST_FACTORS]:
-        yield factor
-        yield power(factor, -1)
 
 
 def _bounded(court: Court, left: Side, right: Side) -> Judgement:

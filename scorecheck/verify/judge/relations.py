@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from scorecheck.verify.judge.court import Court
+from scorecheck.verify.judge.multiples import positive_multiple
 from scorecheck.verify.proof import terms as t
 from scorecheck.verify.proof.build import mul, sub
+from scorecheck.verify.proof.printing import show
 from scorecheck.verify.proof.refuter import sample
 from scorecheck.verify.proof.refuter.vocabulary import variable_order
 from scorecheck.verify.proof.substitution import substitute, unused
@@ -76,7 +78,9 @@ def proportional(court: Court) -> Judgement:
         pairs.append((statement.left.mean or left, statement.right.mean or right))
     for first, second in pairs:
         for varying in readings:
-            certificate = court.prove(parallel(court, first, second, varying))
+            # A factor that can be named makes for a far smaller proof than cross-multiplying.
+            named = positive_multiple(court, first, second, varying)
+            certificate = named[1] if named else court.prove(parallel(court, first, second, varying))
             if certificate is None:
                 continue
             products = [a * b for a, b in sample(court.claim(first, second), 8)]
@@ -85,6 +89,7 @@ def proportional(court: Court) -> Judgement:
             if all(product <= 0 for product in products):
                 return court.undecided("The sides are proportional, but the factor is negative.")
             reason = f"One factor serves for every {' and '.join(v.name for v in varying) or 'model'}."
+            reason = f"The factor is {show(named[0])}." if named else reason
             if first is left and second is right:
                 return court.proved(certificate, reason)
             return court.loose(certificate, f"The sides are proportional only in expectation. {reason}", None)

@@ -4,22 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, reduce
-from itertools import product
+from itertools import chain, product
 from math import prod
 from typing import Any, TypeVar
 
 from flint import fmpq
 
 from scorecheck.verify.proof import terms as t
-from scorecheck.verify.proof.refuter import formulas, numbers, tails
+from scorecheck.verify.proof.refuter import formulas, numbers, products, tails
 from scorecheck.verify.proof.refuter.model import Batch, Key, Model, Path, Value, Values
 from scorecheck.verify.proof.refuter.numbers import Dual, Matrix, Number, OverBudget, Undefined, integer
 from scorecheck.verify.proof.refuter.vocabulary import actions_of, is_smooth
 
 _Node = TypeVar("_Node", bound=t.Term)
 _DEEPEST_DERIVATIVE = 6
-# The probability of an action after the end. As a factor it hides an undefined one: 0 log 0 is 0.
-_NEVER_TAKEN = fmpq(0)
 
 
 def _remembered(
@@ -95,21 +93,6 @@ class Evaluator:
     def _add(self, node: t.Add, values: Values) -> Number:
         return sum([self.value(part, values) for part in node.terms])
 
-    def _multiply(self, node: t.Mul, values: Values) -> Number:
-        result, defined = 1, True
-        for factor, indicator in _factors(node):
-            try:
-                value = self.value(factor, values)
-            except Undefined:
-                defined = False
-                continue
-            if value is _NEVER_TAKEN or (indicator and not value):
-                return value
-            result = value if type(result) is int and result == 1 else result * value
-        if not defined:
-            raise Undefined
-        return numbers.bounded(result)
-
     @_remembered
     def _vector(self, node: t.Vector, values: Values) -> Value:
         members = self.members(node.index.sort)
@@ -141,11 +124,11 @@ class Evaluator:
         first = integer(self.value(node.first, values))
         if node.last is None:
             stop = max(first, 0) + self.model.duration + tails.delay(node, values)
-            terms = [(tails.series_tail if adds else tails.product_tail)(term, stop)]
+            tail = [(tails.series_tail if adds else tails.product_tail)(term, stop)]
         else:
-            stop, terms = integer(self.value(node.last, values)) + 1, []
+            stop, tail = integer(self.value(node.last, values)) + 1, []
         self.spend(max(stop - first, 0))
-        terms.extend(map(term, range(first, stop)))
+        terms = chain(map(term, range(first, stop)), tail)
         return reduce(lambda a, b: numbers.bounded(a + b if adds else a * b), terms, 0 if adds else 1)
 
     @_remembered
@@ -343,7 +326,9 @@ class Evaluator:
         if not weights:
             raise Undefined
         scale = numbers.reciprocal(sum(weights))
-        impossible = dict.fromkeys(outcomes, _NEVER_TAKEN if self.model.is_absorbed(function, key) else 0)
+        impossible = dict.fromkeys(
+            outcomes, products.NEVER_TAKEN if self.model.is_absorbed(function, key) else 0
+        )
         return impossible | {
             outcome: weight * scale for outcome, weight in zip(possible, weights, strict=True)
         }
@@ -379,17 +364,6 @@ def _smooth_arguments(function: t.Function) -> tuple[bool, ...]:
     return tuple(map(is_smooth, function.arguments[function.outcomes :]))
 
 
-@lru_cache(maxsize=20_000)
-def _factors(node: t.Mul) -> tuple[tuple[t.Term, bool], ...]:
-    """Return the factors of nested products, each with whether it is an indicator. Those come first."""
-    flat: list[tuple[t.Term, bool]] = []
-    for part in node.terms:
-        flat.extend(
-            _factors(part) if isinstance(part, t.Mul) else [(part, isinstance(part, t.Same | t.AtMost))]
-        )
-    return tuple(sorted(flat, key=lambda pair: not pair[1]))
-
-
 @lru_cache(maxsize=5_000)
 def _constant(node: t.Num) -> Number:
     numerator, denominator = node.value.as_integer_ratio()
@@ -399,9 +373,9 @@ def _constant(node: t.Num) -> Number:
 _RULES: dict[type, Callable[[Evaluator, Any, Values], Value]] = {
     t.Num: lambda _, node, values: _constant(node),
     t.Add: Evaluator._add,
-    t.Mul: Evaluator._multiply,
-    t.Pow: lambda e, node, values: numbers.power(e.value(node.base, values), e.value(node.exponent, values)),
-    t.Log: lambda e, node, values: numbers.log(e.value(node.argument, values)),
+    t.Mul: lambda e, node, values: products.multiply(e.value, node, values),
+    t.Pow: lambda e, node, values: products.power(e.value(node.base, values), e.value(node.exponent, values)),
+    t.Log: lambda e, node, values: products.log(e.value(node.argument, values)),
     t.Exp: lambda e, node, values: numbers.exp(e.value(node.argument, values)),
     t.Max: lambda e, node, values: numbers.maximum(e.value(node.left, values), e.value(node.right, values)),
     t.Stop: Evaluator._stop,

@@ -29,6 +29,8 @@ class Shape:
     axis: int = 1
     states: int = 1
     """Not counting the absorbing state of endless paths."""
+    corridor: int = 0
+    """If not 0, an endless path instead passes through this many states in turn, and so lasts long."""
     actions: int = 2
     horizon: int = 0
     count: int = 1
@@ -68,12 +70,13 @@ class Model:
     def __init__(self, vocabulary: Vocabulary, shape: Shape) -> None:
         self.vocabulary, self.shape = vocabulary, shape
         endless = {states_of(paths) for paths in vocabulary.endless}
+        live = shape.corridor or shape.states
         self.members: dict[t.Space, Sequence[int]] = {
-            space: space.members or range(getattr(shape, part) + (space in endless))
+            space: space.members or range(live + 1 if space in endless else getattr(shape, part))
             for space, part in vocabulary.spaces.items()
         }
         self.absorbing = {space: self.members[space][-1] for space in endless}
-        self.duration = max([shape.states + 1, *(len(self.members[space]) - 1 for space in endless)])
+        self.duration = max([live + 1, *(len(self.members[space]) - 1 for space in endless)])
         """The time from which every episode has ended."""
 
     def successors(self, paths: t.Paths, state: int | None) -> Sequence[int]:
@@ -82,7 +85,8 @@ class Model:
         states = self.members[space]
         if paths.last is not None:
             return states
-        return states[:-1] if state is None else states[states.index(state) + 1 :] or states[-1:]
+        later = states[:-1] if state is None else states[states.index(state) + 1 :] or states[-1:]
+        return later[:1] if self.shape.corridor else later
 
     def after_the_end(self, paths: t.Paths) -> tuple[int, int] | None:
         if paths.last is not None:

@@ -19,6 +19,10 @@ class Undefined(Exception):
     """The term has no value in this model, or none that intervals can pin down."""
 
 
+class Unbounded(Undefined):
+    """The term grows without bound after an episode has ended, as the visits to its last state do."""
+
+
 class OverBudget(Exception):
     """The model is too large for the work allowed."""
 

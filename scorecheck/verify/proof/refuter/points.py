@@ -7,7 +7,7 @@ from math import prod
 from scorecheck.verify.proof import terms as t
 from scorecheck.verify.proof.refuter.evaluation import Evaluator
 from scorecheck.verify.proof.refuter.formulas import Dice
-from scorecheck.verify.proof.refuter.model import Values
+from scorecheck.verify.proof.refuter.model import Value, Values
 from scorecheck.verify.proof.refuter.numbers import Undefined
 from scorecheck.verify.proof.refuter.vocabulary import is_smooth
 
@@ -40,7 +40,7 @@ def points(evaluator: Evaluator, facts: Sequence[t.Term], count: int) -> Iterato
     reach = range(candidates.start, max([2, *(first[variable] + 1 for variable in integers)]) + 1)
     places = list(_satisfying(evaluator, fixed, positions, conditions, lambda _: reach))
     finite = [v for v in vocabulary.variables if not is_smooth(v.sort) and v.sort is not t.INTEGER]
-    options = [places, *(evaluator.members(variable.sort) for variable in finite)]
+    options = [places, *(_live_members(evaluator, variable.sort) for variable in finite)]
     if prod(map(len, options)) <= count:
         choices = list(product(*options))
     elif all(options):
@@ -49,6 +49,12 @@ def points(evaluator: Evaluator, facts: Sequence[t.Term], count: int) -> Iterato
         return
     for place, *members in choices:
         yield place | dict(zip(finite, members, strict=True))
+
+
+def _live_members(evaluator: Evaluator, sort: t.Sort) -> Sequence[Value]:
+    """A free state is one of the author's, not the absorbing state that the model adds."""
+    members = evaluator.members(sort)
+    return members[:-1] if sort in evaluator.model.absorbing else members
 
 
 def _satisfying(

@@ -8,7 +8,16 @@ from flint import arb, fmpq_mat, fmpq_poly
 
 from scorecheck.verify.proof import terms as t
 from scorecheck.verify.proof.refuter.model import Values
-from scorecheck.verify.proof.refuter.numbers import Dual, Number, Undefined, dot, inverse, is_zero, reciprocal
+from scorecheck.verify.proof.refuter.numbers import (
+    Dual,
+    Number,
+    Unbounded,
+    Undefined,
+    dot,
+    inverse,
+    is_zero,
+    reciprocal,
+)
 from scorecheck.verify.proof.refuter.vocabulary import is_integer
 from scorecheck.verify.proof.substitution import subterms
 
@@ -46,7 +55,10 @@ def series_tail(term: Callable[[int], Number], start: int) -> Number:
     """Return the sum from `start` on, where the terms are all 0 or obey a short, fading linear recurrence."""
     if all(is_zero(term(start + distance)) for distance in _PROBES):
         return 0
-    return _recurrent_sum([term(start + k) for k in range(2 * _LONGEST_RECURRENCE + len(_PROBES))])
+    terms = [term(start + k) for k in range(2 * _LONGEST_RECURRENCE + len(_PROBES))]
+    if all(is_zero(later - terms[0]) for later in terms):
+        raise Unbounded
+    return _recurrent_sum(terms)
 
 
 def _recurrent_sum(terms: list[Number]) -> Number:

@@ -53,6 +53,8 @@ def occupancy_form():
     return claim(y.over_paths(endless, y.to_go(endless, t.ZERO)), total)
 
 
+CHOICE = y.pi(y.a, y.s, theta)
+SLOPE = derivative(CHOICE, theta, j)
 LATER = t.Var("s′", y.S)
 CHAIN = t.Lambda((y.s, LATER), t.Apply(y.DYNAMICS, (LATER, y.s, y.a)))
 G_INVERSE = t.Inverse(t.Lambda((i, j), y.G(i, j)), t.Var("l", y.D), j)
@@ -83,6 +85,23 @@ TRUE = {
     "bellman": bellman(y.FINITE),
     "endless bellman": bellman(y.ENDLESS),
     "occupancy": occupancy_form(),
+    "visits to the end count for nothing": claim(
+        t.Sum(
+            y.s,
+            mul(y.over_paths(endless, t.Series(k, t.ZERO, None, t.Same(t.State(endless, k), y.s))), y.V(y.s)),
+        ),
+        y.over_paths(endless, t.Series(k, t.ZERO, None, y.V(t.State(endless, k)))),
+    ),
+    "a score after the end": claim(
+        t.Sum(
+            y.s, t.Sum(y.a, mul(SLOPE, derivative(t.Log(CHOICE), theta, j), true_value(y.ENDLESS, time, y.s)))
+        ),
+        t.Sum(y.s, t.Sum(y.a, mul(div(power(SLOPE, 2), CHOICE), true_value(y.ENDLESS, time, y.s)))),
+    ),
+    "a policy is positive, though episodes end": claim(
+        add(div(CHOICE, CHOICE), mul(CHOICE, add(div(1, CHOICE), y.to_go(endless, time)))),
+        add(2, mul(CHOICE, y.to_go(endless, time))),
+    ),
     "telescoping": claim(
         t.Series(k, time, None, mul(power(gamma, sub(k, time)), y.td_error(endless, k))),
         sub(y.to_go(endless, time), y.V(t.State(endless, time))),
@@ -106,6 +125,7 @@ FALSE = {
     "below round-off": claim(t.Log(y.alpha), add(t.Log(y.alpha), Fraction(1, 10**20))),
     "dropped discount": policy_gradient(finite, y.to_go(finite, time)),
     "endless dropped discount": policy_gradient(endless, y.to_go(endless, time)),
+    "needs a long episode": claim(y.reward(endless, add(time, 4)), 0, facts=(t.AtMost(t.ZERO, time),)),
     "jensen reversed": claim(mean(power(R(x), 2)), power(mean(R(x)), 2), "≤"),
     "under a hypothesis": claim(b, neg(mean(R(x))), hypotheses=((mean(sub(R(x), b)), t.ZERO),)),
 }
@@ -148,6 +168,7 @@ def test_the_coin_s_gradient_has_the_second_moment_20_and_the_variance_16():
         t.Log(neg(y.alpha)),
         t.Series(k, t.ZERO, None, t.ONE),
         t.Series(k, t.ZERO, None, add(power(-2, k), power(HALF, k))),
+        mul(t.Sum(y.s, t.Sum(y.a, div(CHOICE, CHOICE))), t.Exp(y.reward(endless, time))),
         derivative(t.Max(u, t.Stop(u)), u),
         y.reward(finite, add(y.T, 1)),
         t.Draws(y.batch, t.Lambda((y.n, x), term(2)), t.ONE),

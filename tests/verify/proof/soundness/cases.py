@@ -138,18 +138,18 @@ def mutated(g, term):
 
 def _shapes(seed):
     """Three cheap models that between them have each size above its least; or many values of scalars."""
-    own = 1 + seed % 97
+    own, longer = 1 + seed % 97, seed // len(THEMES) % 2
     if THEMES[seed % len(THEMES)] == "signs":
         return [Shape(seed=own + k, edges=k % 3 > 0) for k in range(12)]
     return (
         Shape(outcomes=3, axis=2, states=1, horizon=1, count=2, seed=own),
-        Shape(outcomes=2, axis=1, states=2, horizon=seed % 2, count=1 + seed % 3, seed=own + 100, edges=True),
+        Shape(outcomes=2, axis=1, states=2, horizon=longer, count=1 + seed % 3, seed=own + 100, edges=True),
         Shape(
             outcomes=2,
             axis=2,
-            states=1,
-            horizon=2 * (seed % 2),
-            count=3 * (seed % 2),
+            corridor=3,
+            horizon=2 * longer,
+            count=3 * longer,
             seed=own + 200,
             edges=True,
         ),

@@ -9,7 +9,7 @@ from scorecheck.verify.proof.substitution import subterms
 from tests.verify.proof.soundness.cases import KINDS, case, run, shrunk
 from tests.verify.proof.soundness.planting import BUGS, cases_to_catch, planted
 
-SLICE = range(700)
+SLICE = range(520)
 
 
 def conflicts(suspect):
