@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from fractions import Fraction
+from functools import lru_cache
 
 from scorecheck.verify.proof.substitution import call, substitute, unused
 from scorecheck.verify.proof.terms import (
@@ -32,16 +33,21 @@ Operand = Term | int | Fraction
 
 
 def term(value: Operand) -> Term:
-    return value if isinstance(value, Term) else Num(Fraction(value))
+    return value if isinstance(value, Term) else _number(value)
+
+
+@lru_cache(maxsize=256)
+def _number(value: int | Fraction) -> Num:
+    return Num(Fraction(value))
 
 
 def add(*operands: Operand) -> Term:
-    terms = tuple(part for part in map(term, operands) if part is not ZERO)
+    terms = tuple([part for part in map(term, operands) if part is not ZERO])
     return Add(terms) if len(terms) > 1 else terms[0] if terms else ZERO
 
 
 def mul(*operands: Operand) -> Term:
-    terms = tuple(part for part in map(term, operands) if part is not ONE)
+    terms = tuple([part for part in map(term, operands) if part is not ONE])
     return Mul(terms) if len(terms) > 1 else terms[0] if terms else ONE
 
 

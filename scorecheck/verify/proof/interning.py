@@ -2,19 +2,31 @@
 
 from dataclasses import dataclass
 from typing import Any, ClassVar, dataclass_transform
-from weakref import WeakValueDictionary
+from weakref import KeyedRef
 
-_built: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()
+# Not a WeakValueDictionary, whose methods are slow enough to dominate a proof.
+_built: dict[tuple[Any, ...], Any] = {}
+
+
+def _forget(reference: Any, built: dict[tuple[Any, ...], Any] = _built) -> None:
+    if built.get(reference.key) is reference:
+        del built[reference.key]
 
 
 class _Interning(type):
     __match_args__: tuple[str, ...]
 
     def __call__(cls, *args: Any, **named: Any) -> Any:
-        if not named and (known := _built.get((cls, *args))) is not None:
-            return known
-        value = super().__call__(*args, **named)
-        return _built.setdefault((cls, *(getattr(value, name) for name in cls.__match_args__)), value)
+        if named or len(args) != len(cls.__match_args__):
+            complete = super().__call__(*args, **named)
+            args = tuple([getattr(complete, name) for name in cls.__match_args__])
+        reference = _built.get(key := (cls, *args))
+        if reference is None or (value := reference()) is None:
+            value = object.__new__(cls)  # type: ignore[arg-type]
+            vars(value).update(zip(cls.__match_args__, args, strict=True))
+            value.finish()
+            _built[key] = KeyedRef(value, _forget, key)
+        return value
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
@@ -26,6 +38,9 @@ class Interned(metaclass=_Interning):
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True, eq=False)(cls)
         cls.field_names = cls.__match_args__
+
+    def finish(self) -> None:
+        """Work out what follows from the fields, once."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), tuple(getattr(self, name) for name in self.field_names)

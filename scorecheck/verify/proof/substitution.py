@@ -1,7 +1,6 @@
 """Walking terms, and replacing variables without capture."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Any
 
 from scorecheck.verify.proof.terms import Lambda, Term, Var
 
@@ -21,15 +20,16 @@ def subterms(term: Term) -> Iterator[Term]:
 def rebuild(term: Term, change: Callable[[str, Term], Term]) -> Term:
     """Return the same node with `change(field, part)` in place of each part. Binders are left as they are."""
 
-    def changed(name: str) -> Any:
+    fields = []
+    for name in term.field_names:
         value = getattr(term, name)
-        if name == term.binds:
-            return value
-        if isinstance(value, tuple):
-            return tuple([change(name, part) if isinstance(part, Term) else part for part in value])
-        return change(name, value) if isinstance(value, Term) else value
-
-    return type(term)(*[changed(name) for name in term.field_names])
+        if name != term.binds:
+            if type(value) is tuple:
+                value = tuple([change(name, part) for part in value])
+            elif isinstance(value, Term):
+                value = change(name, value)
+        fields.append(value)
+    return type(term)(*fields)
 
 
 def unused(variable: Var, taken: Collection[Var]) -> Var:

@@ -6,9 +6,7 @@ A term may be undefined (1/0, log 0, a time outside its path); an indicator that
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from fractions import Fraction
-from functools import cached_property
 from typing import ClassVar, Literal
 
 from scorecheck.verify.proof.interning import Interned
@@ -87,43 +85,51 @@ class Term(Interned):
 
     binds: ClassVar[str | None] = None
 
-    @property
-    def bound(self) -> tuple[Var, ...]:
-        if self.binds is None:
-            return ()
-        variables = getattr(self, self.binds)
-        return variables if isinstance(variables, tuple) else (variables,)
+    # Not fields: `finish` sets them on each node.
+    bound: ClassVar[tuple[Var, ...]] = ()
+    free: ClassVar[frozenset[Var]]
+    _parts: ClassVar[tuple[tuple[str, Term], ...]]
 
-    def parts(self) -> Iterator[tuple[str, Term]]:
-        """Yield each subterm with the name of its field."""
+    def parts(self) -> tuple[tuple[str, Term], ...]:
+        """Return each subterm with the name of its field."""
+        return self._parts
+
+    def finish(self) -> None:
+        own = vars(self)
+        parts: list[tuple[str, Term]] = []
         for name in self.field_names:
-            if name != self.binds:
-                value = getattr(self, name)
-                for part in value if isinstance(value, tuple) else (value,):
-                    if isinstance(part, Term):
-                        yield name, part
+            value = own[name]
+            if name == self.binds:
+                own["bound"] = value if type(value) is tuple else (value,)
+            elif type(value) is tuple:
+                parts += [(name, part) for part in value]
+            elif isinstance(value, Term):
+                parts.append((name, value))
+        free = _CLOSED
+        for name, part in parts:
+            inside = part.free.difference(self.bound) if name == "body" else part.free
+            if not inside <= free:
+                free = free | inside if free else inside
+        own.update(_parts=tuple(parts), free=free)
 
-    @cached_property
-    def free(self) -> frozenset[Var]:
-        if isinstance(self, Var):
-            return frozenset((self,))
-        bound = self.bound
-        return frozenset[Var]().union(
-            *(part.free.difference(bound) if name == "body" else part.free for name, part in self.parts())
-        )
+
+_CLOSED: frozenset[Var] = frozenset()
 
 
 class Num(Term):
     value: Fraction
 
-    def __post_init__(self) -> None:
+    def finish(self) -> None:
         # An int is an equal key, and must not become the stored value.
-        object.__setattr__(self, "value", Fraction(self.value))
+        vars(self).update(value=Fraction(self.value), _parts=(), free=_CLOSED)
 
 
 class Var(Term):
     name: str
     sort: Sort = REAL
+
+    def finish(self) -> None:
+        vars(self).update(_parts=(), free=frozenset((self,)))
 
 
 class Add(Term):

@@ -118,7 +118,7 @@ def split(n: Normaliser, polynomial: Polynomial, facts: Facts, least: Sign) -> t
 
 
 def power(n: Normaliser, base: Term, exponent: Term, facts: Facts) -> Polynomial:
-    index = n.normal(exponent, facts)
+    index = exponent if isinstance(exponent, Num) else n.normal(exponent, facts)
     if isinstance(index, Num):
         value = index.value
         if abs(value) > _LARGEST_EXPONENT:

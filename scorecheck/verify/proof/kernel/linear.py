@@ -114,6 +114,7 @@ def equal(left: Linear, right: Linear) -> Facts:
     return frozenset((left.minus(right), right.minus(left)))
 
 
+@lru_cache(maxsize=1 << 14)
 def guards_of(indicator: Term) -> Facts | None:
     """Return the guards that an indicator on integers stands for."""
     if not isinstance(indicator, AtMost | Same):

@@ -15,6 +15,7 @@ from scorecheck.verify.proof.kernel.nodes import NoProof, Total
 from scorecheck.verify.proof.substitution import call, substitute, subterms
 from scorecheck.verify.proof.terms import (
     ONE,
+    Apply,
     Inverse,
     Item,
     Lambda,
@@ -157,6 +158,10 @@ def _with_matrix(
     n: Normaliser, monomial: Monomial, atom: Inverse | MatrixPower, k: Var, on_right: bool, facts: Facts
 ) -> Polynomial | None:
     """Σ_k M^a(i, k) M(k, j) = M^(a + 1)(i, j), for a power or the inverse, and the same from the left."""
+    index = atom.matrix.variables[not on_right]
+    neighbours = _heads(monomial.without((atom,)), k)
+    if all(_heads(entry, index) != neighbours for entry in n.expand(atom.matrix.body, frozenset())):
+        return None
     places = [
         part
         for other in monomial.atoms
@@ -181,6 +186,13 @@ def _with_matrix(
         others = Sum(k, mul(atom, written([entry for entry in entries if entry is not lead])))
         return n.attach(quotient, sub(Same(kept, j), others), facts)
     return None
+
+
+def _heads(monomial: Monomial, variable: Var) -> set[object]:
+    """Return the kinds of atom that mention the variable, which rule out most matches cheaply."""
+    return {
+        atom.function if isinstance(atom, Apply) else type(atom) for atom in monomial.mentioning(variable)
+    }
 
 
 def unrolled(n: Normaliser, monomial: Monomial, below: int, facts: Facts) -> Polynomial:

@@ -72,6 +72,8 @@ class Normaliser:
         self.work = work
         self.keys = Keys(work)
         self.expansions: dict[tuple[Term, Facts], Polynomial] = {}
+        self.functions: dict[tuple[Lambda, Facts], Lambda] = {}
+        self.alike: dict[int, Lambda] = {}
         self.representatives: dict[int, Term] = {}
 
     def expand(self, term: Term, facts: Facts) -> Polynomial:
@@ -88,8 +90,12 @@ class Normaliser:
         return written(self.expand(term, facts))
 
     def function(self, function: Lambda, facts: Facts) -> Lambda:
-        variables, body = self.opened(function.variables, function.body)
-        return Lambda(variables, self.normal(body, facts))
+        if (known := self.functions.get((function, facts))) is None:
+            variables, body = self.opened(function.variables, function.body)
+            known = Lambda(variables, self.normal(body, facts))
+            known = self.alike.setdefault(self.keys.of(known), known)
+            self.functions[function, facts] = self.functions[known, facts] = known
+        return known
 
     def opened(self, variables: tuple[Var, ...], body: Term) -> tuple[tuple[Var, ...], Term]:
         """Return fresh variables, and the body in terms of them."""
@@ -196,6 +202,8 @@ class Normaliser:
         )
 
     def _expand(self, term: Term, facts: Facts) -> Polynomial:
+        if type(term) is Apply and all(type(argument) is Var for argument in term.arguments):
+            return self.atom(term)
         if (guards := guards_of(term)) is not None:
             return self.simplify([Monomial(guards=guards)], facts)
         match term:
