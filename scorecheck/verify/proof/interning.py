@@ -9,8 +9,9 @@ _built: dict[tuple[Any, ...], Any] = {}
 
 
 def _forget(reference: Any, built: dict[tuple[Any, ...], Any] = _built) -> None:
-    if built.get(reference.key) is reference:
-        del built[reference.key]
+    # The table is a default, since the module's names may be gone when this runs at exit.
+    if built.get(key := reference.key) is reference:
+        del built[key]
 
 
 class _Interning(type):
@@ -21,9 +22,10 @@ class _Interning(type):
             complete = super().__call__(*args, **named)
             args = tuple([getattr(complete, name) for name in cls.__match_args__])
         reference = _built.get(key := (cls, *args))
-        if reference is None or (value := reference()) is None:
+        value: Any = reference and reference()
+        if value is None:
             value = object.__new__(cls)  # type: ignore[arg-type]
-            vars(value).update(zip(cls.__match_args__, args, strict=True))
+            value.__dict__.update(zip(cls.__match_args__, args, strict=True))
             value.finish()
             _built[key] = KeyedRef(value, _forget, key)
         return value

@@ -1,7 +1,7 @@
 """The language of claims: scalar terms in index notation, with explicit binders.
 
 These types are all that the kernel and the refuter share. Each docstring is the node's definition.
-A term may be undefined (1/0, log 0, a time outside its path); an indicator that is 0 makes a product 0 even so.
+A term may be undefined (1/0, log 0, a time outside its path), but an indicator that is 0 makes a product 0.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ class Reals(Interned):
 
 
 class Integers(Interned):
-    """Times, sample numbers and sizes. An integer term is linear in integer variables, and is also a number."""
+    """Times, sample numbers and sizes: linear in integer variables, and also numbers."""
 
 
 class Space(Interned):
@@ -250,7 +250,7 @@ class Product(Term):
 
 
 class Derivative(Term):
-    """The derivative of `body` in `variable` (for a vector, in its entry `index`), taken at the point `at`."""
+    """The derivative of `body` in `variable` (for a vector, in its entry `index`), at the point `at`."""
 
     binds = "variable"
     variable: Var
