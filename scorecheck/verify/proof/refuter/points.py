@@ -12,29 +12,47 @@ from scorecheck.verify.proof.refuter.numbers import Undefined
 from scorecheck.verify.proof.refuter.vocabulary import is_smooth
 
 
-def points(evaluator: Evaluator, facts: Sequence[t.Term], count: int) -> Iterator[Values]:
-    """Yield up to `count` settings that satisfy the facts. They share their sizes and their reals."""
+def points(
+    evaluator: Evaluator, facts: Sequence[t.Term], wishes: Sequence[t.Term], count: int
+) -> Iterator[Values]:
+    """Yield up to `count` settings that satisfy the facts, and as many wishes as can be met with them.
+
+    The settings share their sizes and their reals.
+    """
     vocabulary, shape = evaluator.model.vocabulary, evaluator.model.shape
     integers = [variable for variable in vocabulary.variables if variable.sort is t.INTEGER]
     sizes = [variable for variable in integers if variable in vocabulary.sizes]
     positions = [variable for variable in integers if variable not in vocabulary.sizes]
     conditions = [*facts, *vocabulary.nonempty]
-    candidates = range(-shape.edges, max(vocabulary.largest + 2, shape.count + 2, 4))
+    candidates = range(-shape.edges, max(vocabulary.largest, shape.count, shape.horizon + 1, 2) + 2)
     dice = Dice(shape.seed, "points")
 
     def nearest(variable: t.Var) -> Sequence[int]:
         if variable in positions:
             return candidates
         target = getattr(shape, vocabulary.sizes[variable])
-        if shape.seed and vocabulary.sizes[variable] == "count":
+        if vocabulary.sizes[variable] == "horizon":
+            # Horizons count from the shortest path, whether time runs from 0 or 1, and to T or T - 1.
+            own = [condition for condition in vocabulary.nonempty if condition.free == {variable}]
+            shortest = next(_satisfying(evaluator, {}, [variable], own, lambda _: candidates), {variable: 0})
+            target += shortest[variable]
+        elif shape.seed:
             # Different limits should not always be equal.
             target += sizes.index(variable) > 0 and Dice(shape.seed, variable.name).below(2)
         return sorted(candidates, key=lambda value: (abs(value - target), -value))
 
     reals = evaluator.model.reals()
-    first = next(_satisfying(evaluator, reals, sizes + positions, conditions, nearest), None)
-    if first is None:
-        return
+
+    def meeting(more: Sequence[t.Term]) -> Values | None:
+        return next(_satisfying(evaluator, reals, sizes + positions, [*conditions, *more], nearest), None)
+
+    if (first := meeting(wishes)) is not None:
+        conditions += wishes
+    else:
+        for wish in wishes:
+            conditions += [wish] * (meeting([wish]) is not None)
+        if (first := meeting([])) is None:
+            return
     evaluator.values = fixed = reals | {size: first[size] for size in sizes}
     # A position that no fact bounds is most often a time, so it stays within the sizes.
     reach = range(candidates.start, max([2, *(first[variable] + 1 for variable in integers)]) + 1)

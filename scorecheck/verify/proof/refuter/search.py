@@ -100,25 +100,21 @@ def trials(
 ) -> Iterator[Witness]:
     """Yield models that meet the claim's conditions and define both sides; each lasts until the next.
 
-    Each shape comes with its budget. When `doubting`, hypotheses hold exactly and no closed sum is empty,
-    since an author seldom means those cases.
+    Each shape comes with its budget. When `doubting`, hypotheses hold exactly and no closed sum is empty
+    unless it must be, since an author seldom means those cases.
     """
     sides = (claim.left, claim.right)
     vocabulary = Vocabulary([*sides, *claim.facts, *chain(*claim.hypotheses), *nonzero])
     hypotheses = Hypotheses(claim.hypotheses)
     own = frozenset[t.Var]().union(*(term.free for term in (*sides, *claim.facts)))
-    left = TOTAL_WORK
+    facts, left = [*claim.facts, *as_facts(claim.hypotheses)], TOTAL_WORK
     for shape, work in shapes:
         if (work := min(work, left)) <= 0:
             return
         evaluator = Evaluator(Model(vocabulary, shape), work)
-        facts = [
-            *claim.facts,
-            *as_facts(claim.hypotheses),
-            *(vocabulary.ranges if doubting and not shape.edges else ()),
-        ]
+        wishes = vocabulary.ranges if doubting and not shape.edges else ()
         with suppress(Undefined, OverBudget):
-            for values in points(evaluator, facts, count):
+            for values in points(evaluator, facts, wishes, count):
                 evaluator.values = values
                 with suppress(Undefined):
                     if claim.hypotheses:

@@ -53,6 +53,7 @@ def occupancy_form():
     return claim(y.over_paths(endless, y.to_go(endless, t.ZERO)), total)
 
 
+FROM_ONE = t.Var("τ", t.Paths(y.INITIAL, y.DYNAMICS, 1, y.T))
 CHOICE = y.pi(y.a, y.s, theta)
 SLOPE = derivative(CHOICE, theta, j)
 LATER = t.Var("s′", y.S)
@@ -126,6 +127,10 @@ FALSE = {
     "dropped discount": policy_gradient(finite, y.to_go(finite, time)),
     "endless dropped discount": policy_gradient(endless, y.to_go(endless, time)),
     "needs a long episode": claim(y.reward(endless, add(time, 4)), 0, facts=(t.AtMost(t.ZERO, time),)),
+    "beside a sum that is always empty": claim(t.Series(k, add(m, 1), m, u), u),
+    "needs two steps, counted from 1": claim(
+        y.draws(mul(sub(y.T, 1), y.over_paths(FROM_ONE, y.reward(FROM_ONE, y.T)))), 0
+    ),
     "jensen reversed": claim(mean(power(R(x), 2)), power(mean(R(x)), 2), "≤"),
     "under a hypothesis": claim(b, neg(mean(R(x))), hypotheses=((mean(sub(R(x), b)), t.ZERO),)),
 }

@@ -50,7 +50,7 @@ BUGS = {
         "score = self._score(ONE or call(node.law",
     ),
     "a given action has a score": (
-        "endless",
+        "paths",
         "node.time if node.action is None else add(node.time, 1)",
         "node.time",
     ),
