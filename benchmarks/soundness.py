@@ -44,6 +44,8 @@ def main() -> int:
                 tally[row, "Conflicts or crashes"] += bool(outcome.conflict)
             if outcome.conflict:
                 print(outcome.conflict, file=sys.stderr, flush=True)
+            if (done := tally["all", "Cases"]) % 5_000 == 0 and done < count:
+                print(f"{done:,} of {count:,} cases", file=sys.stderr, flush=True)
     columns = [column for row, column in tally if row == "all"]
     rows = [[kind, *(f"{tally[kind, column]:,}" for column in columns)] for kind in (*KINDS, "all")]
     print_table(["Kind of case", *columns], rows)
