@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from scorecheck.errors import ScorecheckError
+from scorecheck.errors import ScorecheckError, require_known
 from scorecheck.verify.audit.backends import Array
 from scorecheck.verify.audit.calling import Caller, CallFailed, Undecided
 from scorecheck.verify.audit.codes import finding
@@ -15,7 +15,7 @@ from scorecheck.verify.audit.collector.findings import Review
 from scorecheck.verify.audit.collector.recursion import TOLERANCE, close
 from scorecheck.verify.audit.collector.runs import INPUTS, Run, collect
 from scorecheck.verify.audit.collector.worlds import CHANCES, MODES, Setup, TreeWorld, World
-from scorecheck.verify.audit.options import AuditOptions, require_known
+from scorecheck.verify.audit.options import AuditOptions
 from scorecheck.verify.audit.subject import Subject
 from scorecheck.verify.results import Audit, AuditVerdict, Finding, Progress
 
@@ -24,6 +24,7 @@ _GAMMA, _LAM = 0.875, 0.75
 _LONG_RUNS = (40, *range(20, 27), *range(36, 44))
 _TREE_STEPS = 5
 _MOST_TREE_RUNS = 1024
+_LARGE = 1024.0
 _WHAT = "Its advantages"
 _FAMILIES = (
     [Setup(0, "no-autoreset"), *(Setup(2, mode) for mode in MODES)],
@@ -156,7 +157,23 @@ class _Judgement:
             ):
                 code, message = "truncation-as-termination", "It treats a time limit as an ending."
             self.review.add(finding(code, message + where, case=case))
+        if not self.review.faulty:
+            self._check_large_rewards(setup, runs[0], where)
         return estimate, truth
+
+    def _check_large_rewards(self, setup: Setup, small: Run, where: str) -> None:
+        """Clipping shows only on rewards and values that are large enough."""
+        large = self.run(World(setup, self.assume, self.options.seed, _LARGE), _LONG_RUNS[0])
+        before = np.array(list(small.weights.values()))
+        after = np.array([large.weights.get(step, 0.0) for step in small.weights])
+        if any(np.allclose(after / factor, before, rtol=0, atol=10 * TOLERANCE) for factor in (_LARGE, 1)):
+            return
+        if self.held_to_gae or _scale(*self._enumerate(setup, _LARGE)) is None:
+            worst = int(np.argmax(np.abs(after - _LARGE * before)))
+            case = f"With inputs times {_LARGE:g}, {before[worst]:.4g} becomes {after[worst]:.4g}."
+            self.review.add(
+                finding("nonlinear", f"It clips or squashes large rewards or advantages.{where}", case=case)
+            )
 
     def _read_steps(self, runs: list[Run], review: Review, where: str) -> bool:
         """Compare with GAE. Return whether it is GAE, but for practices."""
@@ -196,12 +213,14 @@ class _Judgement:
             found.append(finding("targets-as-advantages", "It returns the critic's targets as advantages."))
         return found
 
-    def _enumerate(self, setup: Setup) -> tuple[Array, Array]:
+    def _enumerate(self, setup: Setup, magnitude: float = 1.0) -> tuple[Array, Array]:
         """The mean of Σ γ^t · output · ∇ log π and the truth, over one environment's action sequences."""
         totals: dict[tuple[int, ...], Array] = defaultdict(lambda: np.zeros(2))
         choices: list[int] = []
         for _ in range(_MOST_TREE_RUNS):
-            world = TreeWorld(setup, self.assume, self.options.seed, gamma=self.gamma, choices=choices)
+            world = TreeWorld(
+                setup, self.assume, self.options.seed, magnitude, gamma=self.gamma, choices=choices
+            )
             weights = self.run(world, _TREE_STEPS).weights
             choices = [state.choice or 0 for state in world.chosen]
             chance = math.prod(CHANCES[choice] for choice in choices)

@@ -67,6 +67,8 @@ class World:
     setup: Setup
     assume: Collection[str]
     seed: int
+    magnitude: float = 1.0
+    """A factor on every reward and value."""
     states: list[State] = field(default_factory=list)
     lanes: list[list[Move]] = field(default_factory=list)
     restarts: dict[int, int] = field(default_factory=dict)
@@ -100,7 +102,7 @@ class World:
         return state.choice
 
     def add_state(self, lane: int, path: tuple[int, ...], *, final: bool) -> int:
-        self.states.append(State(lane, self.value(path), final, path))
+        self.states.append(State(lane, self.magnitude * self.value(path), final, path))
         return len(self.states) - 1
 
     def choose(self, state: State) -> int:
@@ -139,7 +141,9 @@ class TreeWorld(World):
 
     def advantage(self, move: Move) -> float:
         path = self.states[move.state].path
-        return _exact_q((*path, move.action), self.gamma, self._truncates) - self.value(path)
+        return self.magnitude * (
+            _exact_q((*path, move.action), self.gamma, self._truncates) - self.value(path)
+        )
 
     def ending(self, path: tuple[int, ...], planned: Ending) -> Ending:
         return TERMINATED if self._terminates(path) else TRUNCATED if path in _TIME_LIMITS else GOES_ON
@@ -207,7 +211,7 @@ class _Env(ScriptedEnv):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         state, self.path = self.state, (*self.path, int(action))
         successor, planned, terminated, truncated, info = super().step(action)
-        reward = self.world.reward(self.path, planned)
+        reward = self.world.magnitude * self.world.reward(self.path, planned)
         assert state is not None
         self.moves.append(Move(state, int(action), reward, successor, Ending(terminated, truncated)))
         return successor, reward, terminated, truncated, info

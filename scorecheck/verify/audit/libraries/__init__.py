@@ -12,11 +12,11 @@ from importlib import metadata
 from importlib.util import find_spec
 from typing import Any
 
-from scorecheck.errors import ScorecheckError
+from scorecheck.errors import ScorecheckError, require_known
 from scorecheck.verify.audit.api import audit_function
 from scorecheck.verify.audit.isolation import Job
 from scorecheck.verify.audit.libraries.adapters import Adapter, Settings
-from scorecheck.verify.audit.options import AuditOptions, require_known
+from scorecheck.verify.audit.options import AuditOptions
 from scorecheck.verify.audit.subject import describe, import_source, load
 from scorecheck.verify.results import Audit, Progress
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from scorecheck.verify.audit.options import require_known
+from scorecheck.errors import require_known
 from scorecheck.verify.audit.subject import Function, Subject
 
 

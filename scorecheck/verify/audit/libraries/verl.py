@@ -11,8 +11,8 @@ from verl.trainer.config import AlgoConfig
 from verl.trainer.ppo import core_algos
 from verl.workers.config import ActorConfig, PolicyLossConfig
 
+from scorecheck.errors import require_known
 from scorecheck.verify.audit.libraries.adapters import Adapter, Settings
-from scorecheck.verify.audit.options import require_known
 
 # The auditor's inputs that each of verl's parameters is made from.
 _NEEDS = {

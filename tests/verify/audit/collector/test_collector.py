@@ -78,6 +78,8 @@ def test_a_right_collector_has_the_enumerated_gradient_as_its_mean(source, edits
         (VECTOR, (" & (mode == AutoresetMode.NEXT_STEP)", ""), "step-dropped"),
         (VECTOR, ("~resetting))", "~resetting & ~truncated))"), "drops-truncated-step"),
         (WINDOW, ("0 if terminated else", "0 if terminated or truncated else"), "truncation-as-termination"),
+        (VECTOR, ("delta = reward", "delta = reward.clip(-10, 10)"), "nonlinear"),
+        (WINDOW, ("append(reward +", "append(min(reward, 10) +"), "nonlinear"),
         (WINDOW, ("if ended or after", "if after"), "biased"),
     ],
 )

@@ -402,6 +402,13 @@ def test_a_verl_loss_is_biased_in_direction_by_enumeration(name, mode):
     assert abs(first / second - 1) > 0.01
 
 
+@confirms("verl", "geo_mean", "nonlinear")
+def test_verls_geo_mean_gives_each_token_the_rows_mean_advantage_unless_its_own_is_zero():
+    fair = np.full((1, 3), FAIR)
+    weights = -verl_loss("geo_mean", fair, fair, [[0.0, 3, 6]], np.ones((1, 3)))
+    assert weights[0] == pytest.approx([0, 1, 1])
+
+
 @confirms("verl", "clip_cov", "biased")
 def test_verls_clip_cov_drops_a_token_that_is_on_policy():
     log_probs = [[-0.1, -3.0, -1.55]]
