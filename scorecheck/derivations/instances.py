@@ -231,8 +231,10 @@ class Instance:
             [[self.value(matrix.body, {**at, row: i, column: j}) for j in members] for i in members]
         )
         if entries not in self.inverses:
-            self.inverses[entries] = inverse(entries)
+            self.inverses[entries] = self.inverse(entries)
         return self.inverses[entries]
+
+    inverse = staticmethod(inverse)
 
 
 @lru_cache(maxsize=1024)

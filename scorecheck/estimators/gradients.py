@@ -95,7 +95,8 @@ def reward_to_go_gradient(
     g = (1 / B) Σ_i Σ_t γ^t ∇ log π(a_t | s_t) (Σ_{k≥t} γ^(k-t) r_k - V(s_t) - b_t)
 
     Unbiased (`scorecheck derive reward-to-go discounted-gradient`), with any critic V that was not fitted on
-    this batch (`scorecheck derive state-baseline`). A fitted b_t comes from the other episodes that reach t.
+    this batch (`scorecheck derive state-baseline`). A fitted b_t comes from the other episodes that reach t
+    (`scorecheck derive step-baseline`).
 
     Args:
         grad_log_probs: [B, T, P].
@@ -128,7 +129,8 @@ def gpomdp(
     g = (1 / B) Σ_i Σ_t γ^t (Σ_{k≤t} ∇ log π(a_k | s_k)) (r_t - b_t)
 
     Unbiased (`scorecheck derive reward-to-go discounted-gradient`). With no baseline it equals
-    `reward_to_go_gradient`. A fitted b_t comes from the other episodes' rewards at t.
+    `reward_to_go_gradient`. A fitted b_t comes from the other episodes' rewards at t
+    (`scorecheck derive step-baseline`).
 
     Args:
         grad_log_probs: [B, T, P].

@@ -51,7 +51,7 @@ def effective_sample_size(
 
     ESS = (Σ_i w_i)² / Σ_i w_i²
 
-    A diagnostic for `scorecheck derive importance-sampling-unbiased`. It is 0 if every weight is.
+    It estimates B / (1 + Var w) (`scorecheck derive self-normalised-weights`), and is 0 if every weight is.
 
     Args:
         log_probs, old_log_probs: [B, T] or [B].
@@ -126,7 +126,7 @@ def self_normalised_value(
     U = Σ_i w_i R_i / Σ_i w_i
 
     Biased, by O(1 / B): it is a ratio of two unbiased estimates (`scorecheck derive
-    importance-sampling-unbiased`). It never leaves the range of the returns, and is 0 if every weight is.
+    self-normalised-weights`). It never leaves the range of the returns, and is 0 if every weight is.
 
     Args:
         log_probs, old_log_probs, rewards: [B, T] or [B].

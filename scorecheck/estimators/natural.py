@@ -28,8 +28,8 @@ def fisher_matrix(grad_log_probs: ArrayLike, mask: ArrayLike | None = None) -> F
 
     F = (1 / B) Σ_i Σ_t s_it s_itᵀ, with s_it = ∇ log π(a_t | s_t)
 
-    Unbiased, since the scores of different steps are uncorrelated (`scorecheck derive kl-fisher
-    fisher-hessian zero-mean-score`).
+    Unbiased, since the scores of different steps are uncorrelated (`scorecheck derive fisher-over-steps
+    fisher-hessian`).
 
     Args:
         grad_log_probs: [B, T, P], or [B, P] already summed over time.
@@ -44,7 +44,7 @@ def fisher_matrix(grad_log_probs: ArrayLike, mask: ArrayLike | None = None) -> F
 def fisher_vector_product(
     grad_log_probs: ArrayLike, vector: ArrayLike, mask: ArrayLike | None = None
 ) -> Floats:
-    """Return `fisher_matrix` times a vector, without forming the matrix (`scorecheck derive kl-fisher`).
+    """Return `fisher_matrix` times a vector, without forming it (`scorecheck derive fisher-over-steps`).
 
     Args:
         grad_log_probs: [B, T, P], or [B, P] already summed over time.
@@ -105,7 +105,8 @@ def natural_gradient(
     """Return `natural_step` [P] for the `fisher_matrix` and the `reinforce` gradient of one batch.
 
     Biased, even in sign on small batches: the inverse of an unbiased matrix is not unbiased, and the two
-    estimates share their samples. It tends to F⁺ ∇U as the batch grows (`scorecheck derive steepest-ascent`).
+    estimates share their samples. It tends to F⁺ ∇U as the batch grows (`scorecheck derive steepest-ascent
+    fisher-over-steps leave-one-out`).
 
     Args:
         grad_log_probs, rewards, mask, gamma, baseline: as in `reinforce`.

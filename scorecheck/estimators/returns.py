@@ -22,8 +22,8 @@ def discounted_returns(rewards: ArrayLike, episode_ends: ArrayLike | None = None
 
     G_t = r_t + γ G_{t+1}, and G_t = r_t at an episode's or a row's last step
 
-    Unbiased for Q^π on episodes that terminate (`scorecheck derive reward-to-go q-gradient`). It cannot see
-    past a truncation: for that, use `td_lambda` with `lam=1`.
+    Unbiased for Q^π on episodes that terminate (`scorecheck derive lambda-returns q-gradient`). It cannot
+    see past a truncation: for that, use `td_lambda` with `lam=1`.
 
     Args:
         rewards: [B, T].
@@ -52,7 +52,7 @@ def gae(
     A_t = δ_t + γ λ A_{t+1}, with δ_t = r_t + γ V(s_{t+1}) - V(s_t)
 
     The sum stops at an episode's or a row's last step. Unbiased with the exact critic, and with any critic
-    at λ = 1 on episodes that terminate (`scorecheck derive gae-telescoping td-gradient`).
+    at λ = 1 on episodes that terminate (`scorecheck derive lambda-returns gae-telescoping td-gradient`).
 
     Args:
         rewards, values, next_values, terminated, truncated: [B, T].
@@ -82,7 +82,7 @@ def td_lambda(
 
     G_t = r_t + γ ((1 - λ) V(s_{t+1}) + λ G_{t+1}), with λ = 0 at an episode's or a row's last step
 
-    This is `gae` plus V(s_t) (`scorecheck derive gae-telescoping`). Unbiased for Q^π with the exact critic.
+    This is `gae` plus V(s_t) (`scorecheck derive lambda-returns`). Unbiased for Q^π with the exact critic.
 
     Args:
         rewards, next_values, terminated, truncated: [B, T].
@@ -117,8 +117,8 @@ def vtrace(
     v_t = V(s_t) + min(ρ̄, ρ_t) δ_t + γ λ min(c̄, ρ_t) (v_{t+1} - V(s_{t+1}))
 
     With the exact critic and the default ρ̄ = ∞ its mean is V^π, whatever c̄ is
-    (`scorecheck derive per-decision-importance-sampling gae-telescoping`). IMPALA's `max_ratio=1` has less
-    variance, and is biased towards the sampling policy. On-policy it equals `td_lambda`.
+    (`scorecheck derive v-trace`). IMPALA's `max_ratio=1` has less variance, and is biased towards the
+    sampling policy. On-policy it equals `td_lambda`.
 
     Args:
         rewards, values, next_values, terminated, truncated: [B, T].
