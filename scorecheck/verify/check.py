@@ -47,7 +47,10 @@ def judged_text(
     accept: Collection[str] = (),
     progress: Progress | None = None,
 ) -> list[Judged]:
-    """Return each step of a text with the statement that was judged. The suffix of `name` gives the format."""
+    """Return each step of a text with the statement that was judged.
+
+    The suffix of `name` gives the format.
+    """
     preamble = Preamble()
     preamble.add("declarations", declarations)
     return judge_document(name, extract(Source.of(name, text)), preamble, accept, progress)

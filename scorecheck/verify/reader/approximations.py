@@ -20,7 +20,9 @@ def without_remainder(side: Node) -> tuple[Node, Node | None]:
     return side, None
 
 
-def small_quantities(statement: Statement, sides: Sequence[Node], remainder: Node | None, scope: Scope) -> Statement:
+def small_quantities(
+    statement: Statement, sides: Sequence[Node], remainder: Node | None, scope: Scope
+) -> Statement:
     if statement.left.mean or statement.right.mean:
         return statement
     free = statement.left.term.free | statement.right.term.free
@@ -33,13 +35,25 @@ def small_quantities(statement: Statement, sides: Sequence[Node], remainder: Nod
     if isinstance(remainder, Call):
         size = remainder.arguments.all[0]
         exponent = size.exponent if isinstance(size, Power) else Number(1)  # type: ignore[arg-type]
-        if not isinstance(exponent, Number) or exponent.value.denominator != 1 or not 1 <= exponent.value <= 6:
+        if (
+            not isinstance(exponent, Number)
+            or exponent.value.denominator != 1
+            or not 1 <= exponent.value <= 6
+        ):
             raise Unread("A remainder is read as O(h^n), for a whole n up to 6.")
         order = int(exponent.value) + (remainder.head.base == "o")
-        written = [spelled(part) for part in size.walk() if isinstance(part, Name) and spelled(part) in variables]
+        written = [
+            spelled(part) for part in size.walk() if isinstance(part, Name) and spelled(part) in variables
+        ]
         declared = [name for name in written if not any(name in (a.name, b.name) for a, b in close)]
     customary = [name for name in variables if name in letters.SMALL - {"α", "η"}]
-    names = declared or [n for n in steps if n in letters.SMALL] or increments or steps or ([] if close else customary)
+    names = (
+        declared
+        or [n for n in steps if n in letters.SMALL]
+        or increments
+        or steps
+        or ([] if close else customary)
+    )
     small = tuple(variables[name] for name in dict.fromkeys(names))
     if remainder == Mark("…") and not small and not close:
         raise Unread("`…` stands for something that is left out.", hint="write the terms out, or as a sum.")
@@ -52,7 +66,9 @@ def small_quantities(statement: Statement, sides: Sequence[Node], remainder: Nod
 def _displacements(side: Node) -> Iterator[str]:
     """Yield the d of each f(x + d) and P_{θ + d}."""
     for node in side.walk():
-        places = node.arguments.all if isinstance(node, Call) else node.scripts if isinstance(node, Name) else ()
+        places = (
+            node.arguments.all if isinstance(node, Call) else node.scripts if isinstance(node, Name) else ()
+        )
         for place in places:
             for term in place.terms[1:] if isinstance(place, Plus) else ():
                 yield from (spelled(part) for part in term.walk() if isinstance(part, Name))

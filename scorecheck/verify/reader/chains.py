@@ -8,12 +8,15 @@ from scorecheck.verify.reader.tokens import CLOSERS, OPENERS, Token, Tokens, lat
 from scorecheck.verify.reader.vocabulary import IMPLICATIONS, RELATIONS
 
 _CONNECTOR = re.compile(
-    r"\W*(where|with|and|for|if|iff|when|whenever|since|as|so|then|thus|hence|or|s\.? ?t|subject to|such that|i\.e|while|given)\b",
+    r"\W*(where|with|and|for|if|iff|when|whenever|since|as|so|then|thus|hence|or|s\.? ?t|subject to|"
+    r"such that|i\.e|while|given)\b",
     re.IGNORECASE,
 )
 _OPERATORS = ("+", "-", "\\cdot", "\\times", "/")
 _PUNCTUATION = (",", ".", ";", "\\quad", "&")
-_NUMBERED = re.compile(r"\\begin\{(equation|multline|dmath|(align|alignat|flalign|gather|eqnarray|IEEEeqnarray))\}")
+_NUMBERED = re.compile(
+    r"\\begin\{(equation|multline|dmath|(align|alignat|flalign|gather|eqnarray|IEEEeqnarray))\}"
+)
 
 
 @dataclass
@@ -108,7 +111,9 @@ def _take_written_label(row: Row) -> None:
     """Move a trailing `\\quad (12)` into the label."""
     tokens = _trimmed(row.tokens)
     texts = [token.text for token in tokens[-6:]]
-    found = re.search(r"(?:^|\\quad|&|\\eqno|[.,] )\s*(?:\\text\{)?\( ?(\d+(?:\.\d+)*(?: ?[a-z])?) ?\)\}?$", " ".join(texts))
+    found = re.search(
+        r"(?:^|\\quad|&|\\eqno|[.,] )\s*(?:\\text\{)?\( ?(\d+(?:\.\d+)*(?: ?[a-z])?) ?\)\}?$", " ".join(texts)
+    )
     if found:
         row.label = found[1].replace(" ", "")
         start = max(position for position, token in enumerate(tokens) if "(" in token.text)
@@ -129,12 +134,24 @@ def _take_remark(row: Row) -> None:
     depth = 0
     for position, token in enumerate(tokens):
         before = tokens[position - 1].text if position else ""
-        if started and depth <= 0 and before not in (*_OPERATORS, *RELATIONS) and _is_remark(tokens, position):
-            words = (word_of(part) or latex([part]) for part in tokens[position:] if part.text not in _PUNCTUATION)
-            row.tokens, row.remark = tokens[:position], re.sub(r"^\((.*)\)$", r"\1", " ".join(words)).strip("; ")
+        if (
+            started
+            and depth <= 0
+            and before not in (*_OPERATORS, *RELATIONS)
+            and _is_remark(tokens, position)
+        ):
+            words = (
+                word_of(part) or latex([part]) for part in tokens[position:] if part.text not in _PUNCTUATION
+            )
+            row.tokens, row.remark = (
+                tokens[:position],
+                re.sub(r"^\((.*)\)$", r"\1", " ".join(words)).strip("; "),
+            )
             return
         depth += (token.text in OPENERS) - (token.text in CLOSERS)
-        started = started or (token.text not in (*_PUNCTUATION, *_OPERATORS, *RELATIONS) and not word_of(token))
+        started = started or (
+            token.text not in (*_PUNCTUATION, *_OPERATORS, *RELATIONS) and not word_of(token)
+        )
 
 
 def _is_remark(tokens: Tokens, position: int) -> bool:
@@ -143,8 +160,18 @@ def _is_remark(tokens: Tokens, position: int) -> bool:
         return True
     spacing = [part.text for part in tokens[max(0, position - 3) : position]]
     apart = spacing[-1] in ("&", "\\quad")
-    if apart and [part.text for part in tokens[:position] if part.text not in _PUNCTUATION][-1] in (*RELATIONS, *_OPERATORS):
+    if apart and [part.text for part in tokens[:position] if part.text not in _PUNCTUATION][-1] in (
+        *RELATIONS,
+        *_OPERATORS,
+    ):
         return False
+    phrases = [word for _, part in outermost(tokens[position:]) if (word := word_of(part)) and " " in word]
+    is_after_sign = any(part.text in RELATIONS for part in tokens[:position]) and token.text not in (
+        *RELATIONS,
+        *_OPERATORS,
+    )
+    if spacing[-1] == "&" and is_after_sign and phrases and not any(map(_CONNECTOR.match, phrases[:1])):
+        return not any(part.text == "&" for part in rest)
     if token.text in ("(", "["):
         has_words = any(" " in (word_of(part) or "") for part in rest) or bool(rest and word_of(rest[0]))
         is_aside = any(part.text in ("\\because", *RELATIONS) for _, part in outermost(rest[:-1]))
@@ -215,7 +242,10 @@ class Chains:
             in_matrix += (text == "\\begin{matrix}") - (text == "\\end{matrix}")
             connector = self._connector(row.tokens, position, chain) if self.depth == 0 else None
             if connector is not None:
-                chain, self.connector = None, self.connector if connector == "," and self.connector else connector
+                chain, self.connector = (
+                    None,
+                    self.connector if connector == "," and self.connector else connector,
+                )
                 continue
             if text in ("&", "\\quad") and not in_matrix:
                 continue
@@ -258,7 +288,11 @@ class Chains:
             return ","
         if text in ("&", "\\quad") and chain and chain.links and chain.last:
             rest = [token for token in tokens[position:] if token.text not in ("&", "\\quad")]
-            is_new = rest and rest[0].text not in (*RELATIONS, *_OPERATORS) and chain.last[-1].text not in _OPERATORS
+            is_new = (
+                rest
+                and rest[0].text not in (*RELATIONS, *_OPERATORS)
+                and chain.last[-1].text not in _OPERATORS
+            )
             if is_new and any(token.text in RELATIONS for _, token in outermost(rest)):
                 return ","
         return None

@@ -1,7 +1,7 @@
 """Removing typography, so that the parser sees one spelling of each thing.
 
-Afterwards a letter with its font and accent is one token, a word or phrase is one `\\text{...}` token, and braces
-remain only around arguments and scripts.
+Afterwards a letter with its font and accent is one token, a word or phrase is one `\\text{...}` token,
+and braces remain only around arguments and scripts.
 """
 
 import re
@@ -59,7 +59,10 @@ class _Cleaner:
         return self.position < len(self.tokens) and self.tokens[self.position].text in texts
 
     def argument(self) -> list[Token]:
-        """Return the next argument as written. Without braces it is one character, or one command's result."""
+        """Return the next argument as written.
+
+        Without braces it is one character, or one command's result.
+        """
         start = self.position
         found, self.position = argument(self.tokens, start)
         first = self.tokens[start]
@@ -121,14 +124,18 @@ class _Cleaner:
         elif text in ("\\overset", "\\underset"):
             self.stacked(token, self.argument(), self.inner(self.argument()))
         elif text == "\\substack":
-            self.done += [t._replace(text=",") if t.text == "\\\\" else t for t in self.inner(self.argument())]
+            self.done += [
+                t._replace(text=",") if t.text == "\\\\" else t for t in self.inner(self.argument())
+            ]
         elif text in ("\\begin", "\\end"):
             self.environment(token, plain(self.argument()).strip())
         elif text in ("\\tag", "\\label"):
             self.position += self.next_is("*")
             self.emit(token, f"{text}{{{plain(self.argument()).strip()}}}")
         elif text == "\\\\":
-            if re.match(r"\[-?[\d.]+ ?(pt|ex|em|mm|cm)\]", plain(self.tokens[self.position : self.position + 5])):
+            if re.match(
+                r"\[-?[\d.]+ ?(pt|ex|em|mm|cm)\]", plain(self.tokens[self.position : self.position + 5])
+            ):
                 self.skip_option()
             self.emit(token, text)
         else:
@@ -148,7 +155,12 @@ class _Cleaner:
         arguments = [self.argument() for _ in range(_TAKES[token.text])]
         if token.text in "^_":
             run = arguments[0]
-            if len(run) == 1 and run[0].text.isalpha() and len(run[0].text) == 3 and not set(run[0].text) <= set("ijkl"):
+            if (
+                len(run) == 1
+                and run[0].text.isalpha()
+                and len(run[0].text) == 3
+                and not set(run[0].text) <= set("ijkl")
+            ):
                 arguments = [[Token("\\text"), Token("{"), run[0], Token("}")]]
             elif run and all(part.text == "\\prime" for part in run):
                 self.emit(token, *"'" * len(run))
@@ -181,12 +193,17 @@ class _Cleaner:
 
     def upright(self, token: Token, content: Tokens) -> None:
         if token.text in words.TEXT:
-            parts = [[]] if content else []
+            parts: list[list[Token]] = [[]] if content else []
             for part in content:
-                parts.append([]) if part.text == "$" else parts[-1].append(part)
+                if part.text == "$":
+                    parts.append([])
+                else:
+                    parts[-1].append(part)
             if len(parts) > 1 and re.match(r"\W*(where|for|if|with|when)\b", plain(content)):
                 for number, stretch in enumerate(parts):
-                    self.done += self.inner(stretch if number % 2 else [token, Token("{"), *stretch, Token("}")])
+                    self.done += self.inner(
+                        stretch if number % 2 else [token, Token("{"), *stretch, Token("}")]
+                    )
                 return
             phrase = plain(t._replace(text=" ") if t.text in words.SPACING - {"$"} else t for t in content)
             if "intertext" in token.text:
@@ -195,7 +212,9 @@ class _Cleaner:
                 self.word(token, " ".join(phrase.split()))
             return
         letters = [part for part in content if part.text not in words.SPACING]
-        if all(re.fullmatch(r"[A-Za-z0-9_{}-]+|\\_", part.text) for part in letters) and "_{" not in plain(letters):
+        if all(re.fullmatch(r"[A-Za-z0-9_{}-]+|\\_", part.text) for part in letters) and "_{" not in plain(
+            letters
+        ):
             spelled = "".join(part.text for part in letters if part.text not in "{}")
             if not re.fullmatch(r"[A-Za-z]_\w+|\d+|d[a-z]", spelled):
                 self.word(token, spelled)

@@ -30,7 +30,9 @@ class Premise:
     """The prose says that it is assumed. Otherwise it is only mentioned, and can only forbid an alarm."""
 
     def is_firm(self, place: Place) -> bool:
-        return self.place is None or (self.is_stated and (self.is_lasting or self.place.paragraph == place.paragraph))
+        return self.place is None or (
+            self.is_stated and (self.is_lasting or self.place.paragraph == place.paragraph)
+        )
 
     def concerns(self, symbols: frozenset[str]) -> bool:
         mentions = self.relation.mentions - {"old", "new"}
@@ -46,6 +48,9 @@ class Context:
         self.later: dict[str, list[Definition]] = {}
         self.local: list[Definition] = []
         """Those before the current ⇒, which hold only after it."""
+        self.antecedents: list[Premise] = []
+        """The hypotheses at the start of the current run of ⇒."""
+        self.has_unread_antecedent = False
         self.premises: list[Premise] = []
         self.draws: list[tuple[Relation, Place]] = []
         self.members: dict[str, tuple[int, ...]] = {}
@@ -54,7 +59,9 @@ class Context:
         self.is_discounted = False
         self.section = 0
         self.has_fisher = any("fisher" in words.lower() for parts in self.prose.values() for words in parts)
-        self.roles: dict[str, Role] = {name: one.role for _, one in outline.declarations if one.role for name in one.lines}
+        self.roles: dict[str, Role] = {
+            name: one.role for _, one in outline.declarations if one.role for name in one.lines
+        }
         self._waiting = sorted(self._spans(), key=lambda span: -span[0])
         self._active: dict[object, tuple[int, Declaration]] = {}
         self._declared: dict[int, Definition] = {}
@@ -68,9 +75,15 @@ class Context:
         end = len(self.outline.lines)
         for start, one in reversed(self.outline.declarations):
             if all(name is None or name in orders for name in (one.first, one.last)):
-                yield orders[one.first][0] if one.first else start, orders[one.last][-1] if one.last else end, one
+                yield (
+                    orders[one.first][0] if one.first else start,
+                    orders[one.last][-1] if one.last else end,
+                    one,
+                )
 
     def enter(self, line: Line) -> None:
+        if line.chain.connector != "⇒" and not line.is_note:
+            self.antecedents, self.local, self.has_unread_antecedent = [], [], False
         if line.piece.place.section != self.section:
             self.section = line.piece.place.section
             self.premises.clear()
@@ -100,7 +113,12 @@ class Context:
         """Return the definition in force of this name, or of the vector whose entry it is."""
         head = head_of(name)
         assert head
-        is_entry = isinstance(name, Name) and len(head.sub) == 1 and bare(head.sub[0]) in ("i", "j") and letters.HAT in head.base
+        is_entry = (
+            isinstance(name, Name)
+            and len(head.sub) == 1
+            and bare(head.sub[0]) in ("i", "j")
+            and letters.HAT in head.base
+        )
         for definition in [*self._declared_as(head.base), *self.defined.get(head.base, ())]:
             if match(definition.name, name) is not None or (is_entry and definition.name == Name(head.base)):
                 return definition
@@ -110,8 +128,14 @@ class Context:
         found = []
         for one in reversed(self.declarations):
             name = one.definition and one.definition.left
-            if one.definition and isinstance(name, Name | Call) and getattr(head_of(name), "base", "") == base:
-                found.append(self._declared.setdefault(id(one), Definition(name, one.definition.right, -one.line)))
+            if (
+                one.definition
+                and isinstance(name, Name | Call)
+                and getattr(head_of(name), "base", "") == base
+            ):
+                found.append(
+                    self._declared.setdefault(id(one), Definition(name, one.definition.right, -one.line))
+                )
         return found
 
     def assume(self, premise: Premise) -> None:
@@ -157,6 +181,7 @@ class Context:
             has_discount="\\gamma" in self.outline.texts,
             is_discounted=self.is_discounted,
             has_fisher=self.has_fisher,
+            speaks_of_estimates="estimat" in line.piece.lead.lower(),
         )
 
     def _candidates(self, base: str, line: Line) -> list[Candidate]:
@@ -165,11 +190,19 @@ class Context:
         start = bisect_right(later, line.order, key=lambda definition: definition.order)
         later = later[start : start + 3]
         asides = [one for one in later if one.is_aside and one.place.sentence == place.sentence]
-        candidates = [Candidate(one) for one in (*self.local, *self._declared_as(base), *asides) if one.head.base == base]
-        candidates += [Candidate(one, one.place.section != place.section) for one in self.defined.get(base, ())]
+        candidates = [
+            Candidate(one)
+            for one in (*self.local, *self._declared_as(base), *asides)
+            if one.head.base == base
+        ]
+        candidates += [
+            Candidate(one, one.place.section != place.section) for one in self.defined.get(base, ())
+        ]
         for one in later:
             is_near = one.place.section == place.section
-            is_meaningful = has_own_meaning(one.name) or base == "G" and bare(one.head.sub[0] if one.head.sub else None) == "t"
+            is_meaningful = has_own_meaning(one.name) or (
+                base == "G" and bare(one.head.sub[0] if one.head.sub else None) == "t"
+            )
             if base not in _NEVER_LATER and (is_near or not is_meaningful):
                 candidates.append(Candidate(one, True, not is_near))
         return candidates
@@ -178,8 +211,16 @@ class Context:
 def _members(relation: Relation) -> dict[str, tuple[int, ...]]:
     """Return the space and its members in a ∈ {0, 1}."""
     if relation.sign == "∈" and isinstance(relation.left, Name) and isinstance(relation.right, Array):
-        numbers = [part.value for part in relation.right.entries if isinstance(part, Number) and part.value.denominator == 1]
-        if len(numbers) == len(relation.right.entries) <= 9 and relation.left.stem in (*letters.OUTCOMES, "a", "τ"):
+        numbers = [
+            part.value
+            for part in relation.right.entries
+            if isinstance(part, Number) and part.value.denominator == 1
+        ]
+        if len(numbers) == len(relation.right.entries) <= 9 and relation.left.stem in (
+            *letters.OUTCOMES,
+            "a",
+            "τ",
+        ):
             return {space_name(relation.left): tuple(sorted({int(number) for number in numbers}))}
     return {}
 
@@ -187,10 +228,18 @@ def _members(relation: Relation) -> dict[str, tuple[int, ...]]:
 def _is_customary_range(relation: Relation) -> bool:
     """Return whether it only repeats what is taken anyway, as γ < 1 and ε > 0 do."""
     names = relation.mentions
-    return relation.sign != "=" and len(names) == 1 and names <= set("γλαβεση") and any(isinstance(side, Number) for side in (relation.left, relation.right))
+    return (
+        relation.sign != "="
+        and len(names) == 1
+        and names <= set("γλαβεση")
+        and any(isinstance(side, Number) for side in (relation.left, relation.right))
+    )
 
 
 def _replaces(new: Relation, old: Relation) -> bool:
     """Return whether a new case, such as λ = 1 or t′ ≥ t, ends an old one."""
     is_simple = all(isinstance(side, Name | Number) for one in (new, old) for side in (one.left, one.right))
-    return new.left == old.left or (is_simple and new.mentions == old.mentions)
+    are_bounds = new.sign != "=" and old.sign != "=" and len(new.mentions) == 1 and new.left != old.left
+    return (new.left == old.left and bool(new.left.mentions)) or (
+        is_simple and new.mentions == old.mentions and not are_bounds
+    )

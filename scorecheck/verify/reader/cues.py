@@ -5,39 +5,74 @@ import re
 from scorecheck.verify.reader.extraction import Piece
 from scorecheck.verify.reader.scope import Doubt
 
-_SUPPOSES = re.compile(r"\b(assum\w+|suppos\w+|requir\w+|impos\w+)\b(?!.*(,|\bthen\b|\bwe (have|get|obtain)\b|\bimpl|\bgives\b))", re.I)
+_SUPPOSES = re.compile(
+    r"\b(assum\w+|suppos\w+|requir\w+|impos\w+)\b(?!.*(,|\bthen\b|\bwe (have|get|obtain)\b|\bimpl|"
+    r"\bgives\b))",
+    re.I,
+)
 _CONDITION = re.compile(
-    r"\b(if|iff|when|whenever|such that|s\.t\.|subject to|provided( that)?|given( that)?|as long as|conditions?|constraints?|case( of| where)?|"
+    r"\b(if|iff|when|whenever|such that|s\.t\.|subject to|provided( that)?|given( that)?|as long as|"
+    r"conditions?|constraints?|case( of| where)?|"
     r"for( all| any| every| each)?|at|with|setting|set|taking|take|choosing|let|letting)\W*$",
     re.I,
 )
-_FIRM_CONDITION = re.compile(r"\b(if|iff|when|whenever|such that|s\.t\.|subject to|provided( that)?)\W*$", re.I)
+_FIRM_CONDITION = re.compile(
+    r"\b(if|iff|when|whenever|such that|s\.t\.|subject to|provided( that)?)\W*$", re.I
+)
 _LASTING = re.compile(r"\b(assum\w+|suppos\w+|throughout|let|henceforth|from now on)\b", re.I)
-_SOLVES = re.compile(r"\b(to (zero|§|0)|solv\w+|stationar\w+ point|first-order (\w+ )?condition|at (the|an?) (optim|minim|maxim)\w+|vanish\w* at)", re.I)
-_DEFINES = re.compile(
-    r"\b(defin\w+|denot\w+|let|or|choice|choos\w+|alternativ\w+|instead|replac\w+|variant|version|another|notation|call|could be|using|now (use|take|set)|we (use|take|set))\b",
+_SOLVES = re.compile(
+    r"\b((set|sets|setting|equat\w+|force|forcing)\b.* (to|equal) (zero|§|0)|solv\w+|stationar\w+ point|"
+    r"first-order (\w+ )?condition|at (the|an?) (optim|minim|maxim)\w+|vanish\w* at)",
     re.I,
 )
-_NAMES = re.compile(r"\b(defin(e|es|ed|ing)|denot\w+|let)\b(?!.*\b(then|so|we have|gives|follows|implies)\b)", re.I)
-_FOLLOWS = re.compile(
-    r"\b(so|thus|then|hence|therefore|gives?|yields?|satisf\w+|recursi\w+|equivalent\w*|rewrit\w+|written|follows?|"
-    r"implies|we (have|get|obtain|find|see|claim)|becomes|equals?|simplif\w+|telescop\w+|expand\w*|substitut\w+|reduces?|claim)\b",
+_DEFINES = re.compile(
+    r"\b(defin\w+|denot\w+|let|or|choice|choos\w+|alternativ\w+|instead|replac\w+|variant|version|another|"
+    r"notation|call|could be|using|now (use|take|set)|we (use|take|set))\b",
     re.I,
+)
+_NAMES = re.compile(
+    r"\b(defin(e|es|ed|ing)|denot\w+|let)\b(?!.*\b(then|so|we have|gives|follows|implies)\b)", re.I
+)
+_FOLLOWS = re.compile(
+    r"\b(so|thus|then|hence|therefore|gives?|yields?|satisf\w+|recursi\w+|equivalent\w*|rewrit\w+|written|"
+    r"follows?|"
+    r"implies|we (have|get|obtain|find|see|claim)|becomes|equals?|simplif\w+|telescop\w+|expand\w*|"
+    r"substitut\w+|reduces?|claim)\b",
+    re.I,
+)
+_QUALIFIES = re.compile(
+    r"\b(that (has|have)|which|with|where|satisf\w+|until|whose|exists?|unless|whether|means|only)\b(?!.*,)",
+    re.I,
+)
+_RECALLS = re.compile(
+    r"\b(note|recall|observe|since|because|identity|lemma|fact|always|know|shows?|says)\b", re.I
 )
 _DISOWNS = re.compile(
-    r"\b(not (true|the case|hold)|might (think|expect|hope|be tempted)|tempting to|na[iï]vely|wrongly|incorrect(ly)?|mistaken\w*|is false|"
-    r"approximately|roughly|up to a|ideally|we (want|wish|would like|hope)|(condition|constraint|requirement)s?(?=\W*¶))\b",
+    r"\b(not (true|the case|hold)|might (think|expect|hope|be tempted)|tempting to|na[iï]vely|wrongly|"
+    r"incorrect(ly)?|mistaken\w*|is false|"
+    r"approximately|roughly|up to a|ideally|we (want|wish|would like|hope)|(condition|constraint|"
+    r"requirement)s?(?=\W*¶))\b",
     re.I,
 )
 _SPECIAL_CASE = re.compile(
-    r"\b(assum\w+|suppos\w+|if|when|for|since|because|case|under|at|with)\b[^.]*?\b(deterministic|gaussian|normal(ly)?|softmax|tabular|linear|"
-    r"convex|concave|monoton\w+|greedy|converge\w*|optim(um|ality)|optimal policy|uniform\w*|bernoulli|zero[- ]mean|uncorrelated|stationary distribution|average[- ]reward|terminal)\b",
+    r"\b(assum\w+|suppos\w+|if|when|for|since|because|case|under|at|with)\b[^.]*?\b(deterministic|"
+    r"gaussian|normal(ly)?|softmax|tabular|linear|"
+    r"convex|concave|monoton\w+|greedy|converge\w*|optim(um|ality)|optimal policy|uniform\w*|bernoulli|"
+    r"zero[- ]mean|uncorrelated|stationary distribution|average[- ]reward|terminal)\b",
     re.I,
 )
 _INDEPENDENT = re.compile(r"\b(?<!not )(independent(?! of (the )?(action|§|θ|param))|i\.i\.d)", re.I)
-_ADJECTIVES = r"(?:(?:fixed|arbitrary|constant|real|given|invertible|nonsingular|square|deterministic|column),? )*"
-_KIND = r"(small vector|vector|(?:symmetric,? )?positive[- ]definite(?: matrix)?|symmetric matrix|matrix|random variable|constant|scalar)"
-_KIND_AFTER = re.compile(rf"(?:is|be) (?:an? |any |some ){_ADJECTIVES}{_KIND}\b(?! (of|that|which|with|such|satisf|whose|given|defined))")
+_ADJECTIVES = (
+    r"(?:(?:fixed|arbitrary|constant|real|given|invertible|nonsingular|square|deterministic|column),? )*"
+)
+_KIND = (
+    r"(small vector|vector|(?:symmetric,? )?positive[- ]definite(?: matrix)?|symmetric matrix|matrix|"
+    r"random variable|constant|scalar)"
+)
+_KIND_AFTER = re.compile(
+    rf"(?:is|be) (?:an? |any |some ){_ADJECTIVES}{_KIND}\b(?! (of|that|which|with|such|satisf|whose|given|"
+    rf"defined))"
+)
 _KIND_BEFORE = re.compile(rf"\b(?:an?|any|some|every) {_ADJECTIVES}{_KIND}$")
 
 
@@ -59,6 +94,17 @@ def supposes(piece: Piece) -> bool:
 def conditions(piece: Piece) -> bool:
     """Return whether a short inline relation, such as λ = 0, sets the case that is spoken of."""
     return supposes(piece) or bool(_CONDITION.search(_own_words(piece)))
+
+
+def asserts(piece: Piece, *, is_bound: bool) -> bool:
+    """Return whether an inline relation is stated as a fact.
+
+    A bound, or `... = 0`, needs words that say so.
+    """
+    words = _own_words(piece)
+    if _QUALIFIES.search(words):
+        return False
+    return not is_bound or not words.strip() or bool(_FOLLOWS.search(words) or _RECALLS.search(words))
 
 
 def lasts(piece: Piece) -> bool:
@@ -85,12 +131,15 @@ def says_independent(words: str) -> bool:
     return bool(_INDEPENDENT.search(words))
 
 
-def doubt_from(piece: Piece, paragraph: str) -> Doubt | None:
+def doubt_from(piece: Piece, paragraph: str, *, is_spelled_out: bool) -> Doubt | None:
     """Return why the prose forbids an alarm: it disowns the formula, or assumes something in words."""
     if found := _DISOWNS.search(f"{piece.lead} ¶ {piece.after}"):
         return Doubt(f'The text says "{found[0]}".', "scorecheck: claim")
-    if found := _SPECIAL_CASE.search(f"{paragraph} {piece.after}"):
-        return Doubt(f'The text speaks of a special case ("{found[2]}"), which is not read.', "scorecheck: claim")
+    # Where a formula in the paragraph says what the words mean, the step has been judged under it.
+    if not is_spelled_out and (found := _SPECIAL_CASE.search(f"{paragraph} {piece.after}")):
+        return Doubt(
+            f'The text speaks of a special case ("{found[2]}"), which is not read.', "scorecheck: claim"
+        )
     return None
 
 
@@ -101,4 +150,10 @@ def kind_from(piece: Piece) -> str | None:
     found = _KIND_AFTER.match(piece.after) or _KIND_BEFORE.search(piece.gap.strip())
     if found is None:
         return None
-    return "positive-definite matrix" if "definite" in found[1] else "constant" if found[1] == "scalar" else found[1]
+    return (
+        "positive-definite matrix"
+        if "definite" in found[1]
+        else "constant"
+        if found[1] == "scalar"
+        else found[1]
+    )

@@ -17,8 +17,8 @@ from scorecheck.verify.reader.tokens import Token, tokenize
 KINDS = (
     "constant", "positive constant", "integer", "vector", "parameter", "small", "small vector", "matrix",
     "symmetric matrix", "positive-definite matrix", "Fisher matrix", "function", "positive function",
-    "vector function", "density", "policy", "state", "action", "outcome", "random variable", "reward", "critic",
-    "expected return", "independent",
+    "vector function", "density", "policy", "state", "action", "outcome", "random variable", "reward",
+    "critic", "expected return", "independent",
 )  # fmt: skip
 Role = Literal["skipped", "definition", "hypothesis", "claim"]
 _ROLES: dict[str, Role] = {
@@ -56,7 +56,7 @@ class Preamble:
     def add(self, name: str, text: str) -> None:
         for line, statement in _statements(text):
             try:
-                if re.match(r"\\[A-Za-z]+", statement) and re.match(r"\\[A-Za-z]+", statement)[0] in (*DEFINERS, "\\usepackage"):  # type: ignore[index]
+                if is_macro_definition(statement):
                     self.macros.expand(tokenize(statement))
                 else:
                     self.declarations.append(declaration(statement, line, self.macros))
@@ -64,9 +64,15 @@ class Preamble:
                 raise ScorecheckError(f"{name}:{line}: {problem.message}") from None
 
 
+def is_macro_definition(text: str) -> bool:
+    command = re.match(r"\s*(\\[A-Za-z]+)", text)
+    return bool(command and command[1] in (*DEFINERS, "\\usepackage"))
+
+
 def _statements(text: str) -> Iterator[tuple[int, str]]:
     """Yield the lines without their comments, joining those of a macro whose braces are still open."""
-    start, pending, depth = 0, [], 0
+    start = depth = 0
+    pending: list[str] = []
     for number, line in enumerate(text.split("\n"), 1):
         line = re.sub(r"^\s*(?:%|<!--)?\s*scorecheck:|-->\s*$", "", line)
         line = re.sub(r"(?<!\\)%.*|^\s*#(?!\d).*", "", line).strip()
@@ -95,10 +101,18 @@ def declaration(text: str, line: int, macros: Macros) -> Declaration:
         return Declaration(line, first, last, accepted=rest)
     if verb in ("define", "assume"):
         relation = _parsed(rest, macros)
-        if not isinstance(relation, Relation) or (verb == "define" and not (head_of(relation.left) and "=" in relation.sign)):
+        if not isinstance(relation, Relation) or (
+            verb == "define" and not (head_of(relation.left) and "=" in relation.sign)
+        ):
             raise _bad(f"`{verb}` takes {'`NAME := FORMULA`' if verb == 'define' else 'a relation'}.")
         is_definition = verb == "define"
-        return Declaration(line, first, last, definition=relation if is_definition else None, assumption=None if is_definition else relation)
+        return Declaration(
+            line,
+            first,
+            last,
+            definition=relation if is_definition else None,
+            assumption=None if is_definition else relation,
+        )
     if not (sentence := _SENTENCE.fullmatch(text)):
         raise _bad(f"`{text[:60]}` is no declaration. Write `SYMBOL is KIND`, `define ...` or `assume ...`.")
     subject, what = sentence[1], _singular(sentence[2])
@@ -109,7 +123,16 @@ def declaration(text: str, line: int, macros: Macros) -> Declaration:
     if what == "independent":
         return Declaration(line, first, last, kinds={"independent": what})
     listed = _parsed(f"({subject.replace(' and ', ', ')})", macros)
-    heads = [head_of(part) for part in (listed.entries if isinstance(listed, Array) else listed.children() if isinstance(listed, Group) else ())]
+    heads = [
+        head_of(part)
+        for part in (
+            listed.entries
+            if isinstance(listed, Array)
+            else listed.children()
+            if isinstance(listed, Group)
+            else ()
+        )
+    ]
     if not heads or None in heads:
         raise _bad(f"`{subject}` is no list of symbols.")
     return Declaration(line, first, last, kinds={spelled(head): what for head in heads if head})
@@ -119,7 +142,11 @@ def _singular(words: str) -> str:
     words = words.replace("positive definite", "positive-definite").replace("matrices", "matrix")
     words = re.sub(r"ies$", "y", words)
     words = words if words in _ROLES else words.removesuffix("s")
-    return {"positive": "positive constant", "positive-definite": "positive-definite matrix", "symmetric": "symmetric matrix"}.get(words, words)
+    return {
+        "positive": "positive constant",
+        "positive-definite": "positive-definite matrix",
+        "symmetric": "symmetric matrix",
+    }.get(words, words)
 
 
 def _parsed(text: str, macros: Macros) -> Node:

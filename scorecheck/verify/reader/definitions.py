@@ -34,8 +34,14 @@ class Definition:
     place: Place = field(default_factory=Place)
     order: int = 0
     """Its position among the document's chains."""
+    is_expected_return: bool = False
+    """It is proved to be that, so a step that never looks inside a trajectory can do without it."""
     is_aside: bool = False
     """It stands in a "where" clause, after the formula that needs it."""
+
+    @property
+    def is_recursive(self) -> bool:
+        return self.body is not None and _refers_to(self.body, self.name)
 
     @property
     def where(self) -> str:
@@ -55,8 +61,12 @@ def is_pattern(node: Node | object) -> TypeGuard[Name | Call]:
         return isinstance(node, Name)
     for part in node.arguments.all:
         scripts = [ungrouped(script) for script in part.scripts] if isinstance(part, Name) else []
-        is_general = all(script.mentions and script.mentions <= _SCRIPT_VARIABLES | {"t′"} for script in scripts)
-        is_general |= isinstance(part, Name) and part.stem in letters.PARAMETERS and part.sub == (Number(Fraction(1)),)
+        is_general = all(
+            script.mentions and script.mentions <= _SCRIPT_VARIABLES | {"t′"} for script in scripts
+        )
+        is_general |= (
+            isinstance(part, Name) and part.stem in letters.PARAMETERS and part.sub == (Number(Fraction(1)),)
+        )
         is_second = len(node.arguments.all) > 1 and not part.mentions.isdisjoint(letters.PARAMETERS | {"π"})
         if not isinstance(part, Name | Mark) or not (is_general or is_second):
             return False
@@ -95,7 +105,11 @@ def _arguments(node: Name | Call) -> list[Node]:
 
 def _parameter_of(node: Node) -> Node:
     is_policy = isinstance(node, Name) and node.base == "π" and len(node.sub) == 1 and not node.sup
-    return node.sub[0] if is_policy and isinstance(node, Name) and node.sub[0].mentions & letters.PARAMETERS else node
+    return (
+        node.sub[0]
+        if is_policy and isinstance(node, Name) and node.sub[0].mentions & letters.PARAMETERS
+        else node
+    )
 
 
 def _is_parameter(node: Node) -> bool:
@@ -113,7 +127,12 @@ def _fits(variable: Name, value: Node) -> bool:
     """Return whether an argument can be of the variable's kind: f(t, t′) is not f(A, B)."""
     roles = {_role(variable), _role(value)}
     if "index" in roles:
-        return len(roles) == 1 or isinstance(value, Number) or _role(variable) == "" or bare(value) in letters.SIZES
+        return (
+            len(roles) == 1
+            or isinstance(value, Number)
+            or _role(variable) == ""
+            or bare(value) in letters.SIZES
+        )
     return len(roles - {"", "outcome"}) <= 1
 
 
@@ -143,21 +162,29 @@ def _unify(pattern: Node, use: Node, bindings: dict[Name, Node]) -> bool:
         return pattern.base == use.base and (pattern == use or _unify_names(pattern, use, bindings))
     if isinstance(pattern, Call) and isinstance(use, Call) and pattern.head == use.head:
         pairs = zip(pattern.arguments.all, use.arguments.all, strict=False)
-        return len(pattern.arguments.all) == len(use.arguments.all) and all(_unify(a, b, bindings) for a, b in pairs)
+        return len(pattern.arguments.all) == len(use.arguments.all) and all(
+            _unify(a, b, bindings) for a, b in pairs
+        )
     return pattern == use
 
 
 def named_inside(left: Node, right: Node) -> tuple[Call, Node] | None:
     """Return the name and meaning in an equation such as E[f(t, t′)] = E[...], which says what f is."""
-    if isinstance(left, Moment) and isinstance(right, Moment) and replace(right, operand=left.operand) == left:
+    if (
+        isinstance(left, Moment)
+        and isinstance(right, Moment)
+        and replace(right, operand=left.operand) == left
+    ):
         (name, *more), (body, *_) = left.operand.all, right.operand.all
         if not more and isinstance(name, Call) and all(_role(part) == "index" for part in name.arguments.all):
             return name, body
     return None
 
 
-def refers_to(body: Node, name: Name | Call) -> bool:
+def _refers_to(body: Node, name: Name | Call) -> bool:
     """Return whether an expression uses the name, as a recursion or an update does."""
     hidden = {id(node.head) for node in body.walk() if isinstance(node, Call)}
     uses = (node for node in body.walk() if isinstance(node, Name | Call) and id(node) not in hidden)
-    return any(isinstance(use, Call) == isinstance(name, Call) and match(name, use) is not None for use in uses)
+    return any(
+        isinstance(use, Call) == isinstance(name, Call) and match(name, use) is not None for use in uses
+    )

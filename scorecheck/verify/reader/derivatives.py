@@ -28,7 +28,6 @@ from scorecheck.verify.reader.values import (
     as_column,
     column_index,
     of_vector,
-    replace_parts,
     row_index,
     sort_of,
     transpose,
@@ -58,7 +57,11 @@ def primed(node: Call, scope: Scope) -> Value | None:
     if not order or head.stem not in ("f", "g", "h", "J", "L") or len(node.arguments.all) != 1:
         return None
     point = scope.read(node.arguments.all[0])
-    if any(one.definition.head == node.head for one in scope.setting.definitions(head.base)) or point.indices or is_outcome(point.term):
+    if (
+        any(one.definition.head == node.head for one in scope.setting.definitions(head.base))
+        or point.indices
+        or is_outcome(point.term)
+    ):
         return None
     slot = Name("x")
     function = Call(replace(head, base=head.stem), Arguments((slot,)))
@@ -71,10 +74,16 @@ def _with_argument(function: Name, variable: Node | None, scope: Scope) -> Call 
         pattern = candidate.definition.name
         if candidate.definition.head == function and not (candidate.is_distant and variable):
             return pattern if isinstance(pattern, Call) else None
-    if function.base not in ("f", "L", "h", "ℓ") or spelled(function) in scope.bound or scope.kind(function) not in ("", "function"):
+    if (
+        function.base not in ("f", "L", "h", "ℓ")
+        or spelled(function) in scope.bound
+        or scope.kind(function) not in ("", "function")
+    ):
         return None
     scope.reading.doubt(f"It is not said where the derivative of {function.base} is taken.")
-    whole = replace(variable, sub=()) if isinstance(variable, Name) and _is_entry(variable, scope) else variable
+    whole = (
+        replace(variable, sub=()) if isinstance(variable, Name) and _is_entry(variable, scope) else variable
+    )
     return Call(function, Arguments((whole or scope.plan.parameter,)))
 
 
@@ -87,7 +96,11 @@ def _at_argument(node: Gradient, function: Call, scope: Scope) -> Value | None:
     if written is None:
         if is_outcome(scope.read(point).term) or any(is_parameter(s, scope) for s in function.head.scripts):
             return None
-        name = point if isinstance(point, Name) and point.is_bare else Name("θ" if is_parameter(point, scope) else "x")
+        name = (
+            point
+            if isinstance(point, Name) and point.is_bare
+            else Name("θ" if is_parameter(point, scope) else "x")
+        )
     elif isinstance(written, Name) and isinstance(point, Name) and written.is_bare and point != written:
         if letters.letter(point.base) != written.base:
             return None
@@ -105,7 +118,11 @@ def _is_entry(name: Name, scope: Scope) -> bool:
     if len(name.sub) != 1 or scope.plan.kinds.get(spelled(name)) == "vector":
         return False
     is_numbered = isinstance(name.sub[0], Number) and name.sub[0].value > 0
-    return (is_numbered or (bool(bare(name.sub[0])) and is_index(name.sub[0], scope))) and name.stem in (*letters.PARAMETERS, "x", "w")
+    return (is_numbered or (bool(bare(name.sub[0])) and is_index(name.sub[0], scope))) and name.stem in (
+        *letters.PARAMETERS,
+        "x",
+        "w",
+    )
 
 
 def _derivative(name: Name, body: Node, scope: Scope, *, is_second: bool) -> Value:
@@ -133,7 +150,11 @@ def _derivative(name: Name, body: Node, scope: Scope, *, is_second: bool) -> Val
         _suspect_hidden_dependence(name, body, scope)
     scope.plan.flag("derivative")
     if entry is not None or not isinstance(variable.sort, Vectors):
-        return value.map(lambda term: Derivative(variable, term, point, entry if isinstance(variable.sort, Vectors) else None))
+        return value.map(
+            lambda term: Derivative(
+                variable, term, point, entry if isinstance(variable.sort, Vectors) else None
+            )
+        )
     if len(value.indices) == 2:
         raise Clash("The gradient of a matrix has three indices.")
     row, column = row_index(variable.sort.axis), column_index(variable.sort.axis)
@@ -141,7 +162,9 @@ def _derivative(name: Name, body: Node, scope: Scope, *, is_second: bool) -> Val
         return Value(Derivative(variable, value.term, point, row), row)
     jacobian = Value(Derivative(variable, as_column(value).term, point, column), row, column)
     is_hessian = is_second or isinstance(ungrouped(body), Gradient)
-    if value.column or (not is_hessian and scope.reading.either("Jacobian", "a Jacobian has a row for each variable")):
+    if value.column or (
+        not is_hessian and scope.reading.either("Jacobian", "a Jacobian has a row for each variable")
+    ):
         return transpose(jacobian)
     return jacobian
 
@@ -158,17 +181,34 @@ def as_variable(name: Name, point: Term, scope: Scope) -> tuple[Var, Scope]:
 def _suspect_hidden_dependence(name: Name, body: Node, scope: Scope) -> None:
     """A derivative of something constant is rarely meant, and would prove 0 = 0."""
     plan = scope.plan
-    densities = (part for side in scope.reading.sides for part in side.walk() if getattr(head_of(part), "base", "") in letters.DENSITIES)
-    if name == plan.parameter and not scope.expanding and not any(name.base in part.mentions for part in densities):
+    densities = (
+        part
+        for side in scope.reading.sides
+        for part in side.walk()
+        if getattr(head_of(part), "base", "") in letters.DENSITIES
+    )
+    if (
+        name == plan.parameter
+        and not scope.expanding
+        and not any(name.base in part.mentions for part in densities)
+    ):
         for family, _, _ in list(plan.uses):
             if not body.mentions.isdisjoint({family, family.lower()}) and family in ("P", "q"):
                 plan.flag(f"{family} has a parameter")
                 return
-    if name != plan.parameter and name.is_bare and name.stem in letters.PARAMETERS and not plan.has("θ"):
-        if "π" in body.mentions and "θ" not in body.mentions:
-            plan.settle("parameter", name)
+    if (
+        name != plan.parameter
+        and name.is_bare
+        and name.stem in letters.PARAMETERS
+        and not plan.has("θ")
+        and "π" in body.mentions
+        and "θ" not in body.mentions
+    ):
+        plan.settle("parameter", name)
     for symbol in scope.reading.guessed:
-        if symbol in body.mentions and not any(isinstance(part, Call) and part.head.base == symbol for part in body.walk()):
+        if symbol in body.mentions and not any(
+            isinstance(part, Call) and part.head.base == symbol for part in body.walk()
+        ):
             raise Unread(
                 f"It is not said how {symbol} depends on {spelled(name)}.",
                 hint=f"scorecheck: define {letters.as_latex(symbol)} := ...",

@@ -1,4 +1,4 @@
-"""A formula's tree as readable mathematics: the author's names, with brackets that show each operator's reach."""
+"""A formula's tree as readable mathematics: the author's names, with each operator's reach bracketed."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -50,7 +50,11 @@ class _Display:
 
     def arguments(self, parts: Arguments, separator: str = ", ") -> str:
         given, parameters = self.listed(parts.given), self.listed(parts.parameters)
-        return self.listed(parts.items, separator) + (given and f" | {given}") + (parameters and f"; {parameters}")
+        return (
+            self.listed(parts.items, separator)
+            + (given and f" | {given}")
+            + (parameters and f"; {parameters}")
+        )
 
     def script(self, mark: str, nodes: Iterable[Node]) -> str:
         text = self.listed(nodes, ",").replace(" ", "")
@@ -65,12 +69,17 @@ class _Display:
             case Name(base, sub, sup):
                 return base + self.script("_", sub) + self.script("^", sup), _ATOM
             case Call(head, parts):
-                return f"{self.text(head)}({self.arguments(parts, ' ‖ ' if 'KL' in head.mentions else ', ')})", _ATOM
+                return (
+                    f"{self.text(head)}({self.arguments(parts, ' ‖ ' if 'KL' in head.mentions else ', ')})",
+                    _ATOM,
+                )
             case Group(body):
                 text, level = self.leveled(self.regrouped.get(body, body))
                 return (text, level) if level == _ATOM else (f"({text})", _ATOM)
             case Array(entries, columns):
-                rows = [self.listed(entries[start : start + columns]) for start in range(0, len(entries), columns)]
+                rows = [
+                    self.listed(entries[start : start + columns]) for start in range(0, len(entries), columns)
+                ]
                 return f"({(', ' if columns == 1 else '; ').join(rows)})", _ATOM
             case Component(body, indices):
                 return self.text(body, _ATOM) + self.script("_", indices), _ATOM

@@ -1,5 +1,6 @@
 """From a formula's tree to a value: arithmetic, shapes, and how far an operator may reach."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
 from functools import reduce
@@ -62,9 +63,13 @@ def elaborate(node: Node, scope: Scope) -> Value:
         case Negative(body):
             return _number(body, scope).map(build.neg)
         case Plus(terms):
-            return _sum(_regrouped(node, Plus(tuple(_with_long_sums(list(terms), scope))), scope).terms, scope)
+            return _sum(
+                _regrouped(node, Plus(tuple(_with_long_sums(list(terms), scope))), scope).terms, scope
+            )
         case Times(factors):
-            return _product(_regrouped(node, Times(_with_long_operators(list(factors), scope)), scope).factors, scope)
+            return _product(
+                _regrouped(node, Times(_with_long_operators(list(factors), scope)), scope).factors, scope
+            )
         case Power():
             return _power(node, scope)
         case Operation(name, operands):
@@ -84,7 +89,9 @@ def elaborate(node: Node, scope: Scope) -> Value:
         case Extremum(sense):
             raise Unread(f"A {sense} over a variable is read only in front of a whole side.")
         case Mark("…"):
-            raise Unread("`…` stands for something that is left out.", hint="write the terms out, or as a sum.")
+            raise Unread(
+                "`…` stands for something that is left out.", hint="write the terms out, or as a sum."
+            )
     raise Unread("A relation or a mark stands where a quantity should.", code="broken-formula")
 
 
@@ -100,7 +107,9 @@ def _number(node: Node, scope: Scope) -> Value:
 
 def _sum(terms: tuple[Node, ...], scope: Scope) -> Value:
     parts = [_number(term, scope) for term in terms]
-    shaped = [values.alike(max(parts, key=lambda part: len(part.indices)), part, "is added to")[1] for part in parts]
+    shaped = [
+        values.alike(max(parts, key=lambda part: len(part.indices)), part, "is added to")[1] for part in parts
+    ]
     guess = next((part.guess for part in parts if part.guess), None)
     return Value(build.add(*(part.term for part in shaped)), shaped[0].row, shaped[0].column, guess)
 
@@ -112,10 +121,16 @@ def _with_long_sums(terms: list[Node], scope: Scope) -> list[Node]:
         if isinstance(last, Big) and not last.is_product:
             bound = {name.base for name in last.variables if name.is_bare} - scope.bound.keys()
             end = max((n for n in range(position + 1, len(terms)) if bound & terms[n].mentions), default=0)
-            is_free_elsewhere = any(bound & other.mentions for n, other in enumerate(scope.reading.sides) if n != scope.reading.side)
+            is_free_elsewhere = any(
+                bound & other.mentions
+                for n, other in enumerate(scope.reading.sides)
+                if n != scope.reading.side
+            )
             if end and scope.reading.choose("reach of Σ", (not is_free_elsewhere, is_free_elsewhere)):
                 scope.reading.note("a sum takes in the later terms that use its variable")
-                whole = times([*before, replace(last, body=Plus((last.body, *terms[position + 1 : end + 1])))])
+                whole = times(
+                    [*before, replace(last, body=Plus((last.body, *terms[position + 1 : end + 1])))]
+                )
                 return [*terms[:position], whole, *_with_long_sums(terms[end + 1 :], scope)]
     return terms
 
@@ -129,8 +144,19 @@ def _product(factors: tuple[Node, ...], scope: Scope) -> Value:
     result = _number(factors[0], scope)
     for position, factor in enumerate(factors[1:], 1):
         right = _number(factor, scope)
-        if result.column and not right.indices and right.guess and right.guess not in scope.plan.kinds and _is_operand(factor):
-            raise Clash("A row or a matrix stands before a symbol that was taken for a number.", result, right, is_product=True)
+        if (
+            result.column
+            and not right.indices
+            and right.guess
+            and right.guess not in scope.plan.kinds
+            and _is_operand(factor)
+        ):
+            raise Clash(
+                "A row or a matrix stands before a symbol that was taken for a number.",
+                result,
+                right,
+                is_product=True,
+            )
         if right.row and not result.indices and result.guess and _is_matrix_letter(factors[position - 1]):
             scope.plan.learn(scope.plan.kinds, result.guess, "matrix")
         result = _multiplied(result, right, scope, is_dotted=factor != undotted(factor))
@@ -147,11 +173,15 @@ def _is_operand(factor: Node) -> bool:
 
 
 def _is_matrix_letter(node: Node) -> bool:
-    while isinstance(node, Power | Group) or (isinstance(node, Operation) and node.name in ("transpose", "·")):
+    while isinstance(node, Power | Group) or (
+        isinstance(node, Operation) and node.name in ("transpose", "·")
+    ):
         node = next(node.children())
     head = head_of(node)
-    return head is not None and letters.letter(head.base) in ("F", "G", "H", "M", "Σ", "A", "B", "J", "W") and not (
-        head.base[0] in "AGJ" and not node.mentions.isdisjoint("stτ")
+    return (
+        head is not None
+        and letters.letter(head.base) in ("F", "G", "H", "M", "Σ", "A", "B", "J", "W")
+        and not (head.base[0] in "AGJ" and not node.mentions.isdisjoint("stτ"))
     )
 
 
@@ -166,7 +196,11 @@ def _multiplied(left: Value, right: Value, scope: Scope, *, is_dotted: bool) -> 
     way = scope.reading.choose("product of vectors", ways)
     scope.reading.note(f"a product of two vectors is the {way} product")
     left, right = values.as_column(left), values.as_column(right)
-    return values.dot(left, right) if way == "dot" else values.scaled(left, values.transpose(right) if way == "outer" else right)
+    return (
+        values.dot(left, right)
+        if way == "dot"
+        else values.scaled(left, values.transpose(right) if way == "outer" else right)
+    )
 
 
 def _with_long_operators(factors: list[Node], scope: Scope) -> tuple[Node, ...]:
@@ -177,16 +211,31 @@ def _with_long_operators(factors: list[Node], scope: Scope) -> tuple[Node, ...]:
         wide: Node | None = None
         key = ""
         if (logarithm := _logarithm_in(operator)) and all(_is_density(later) for later in rest):
-            key, wide = "log", _around(operator, replace(logarithm, operands=(Times((*logarithm.operands, *rest)),)))
+            key, wide = (
+                "log",
+                _around(operator, replace(logarithm, operands=(Times((*logarithm.operands, *rest)),))),
+            )
         elif isinstance(operator, Gradient) and not isinstance(operator.body, Group | Moment):
-            varying = {part.base for part in operator.variables if isinstance(part, Name)} | {"π", "θ", "Q", "V", "A"}
+            varying = {part.base for part in operator.variables if isinstance(part, Name)} | {
+                "π",
+                "θ",
+                "Q",
+                "V",
+                "A",
+            }
             has_derivative = any(isinstance(part, Gradient) for later in rest for part in later.walk())
             if not has_derivative and any(varying & later.mentions for later in rest):
                 key, wide = "∇", replace(operator, body=Times((operator.body, *rest)))
         elif isinstance(operator, Operation) and operator.name == "/" and isinstance(rest[0], Name | Power):
             if isinstance(operator.operands[0], Number):
                 key, wide = "/", Operation("/", (Times((*operator.operands, *rest)),))
-        if wide and reading.either(f"reach of {key} on side {reading.side}", f"{key} applies to the whole product after it"):
+        if wide and reading.either(
+            f"reach of {key} on side {reading.side}", f"{key} applies to the whole product after it"
+        ):
+            is_value = any(
+                letters.letter(name) in letters.VALUES for later in rest for name in later.mentions
+            )
+            reading.is_unlikely |= key == "∇" and is_value and "π" in operator.mentions
             return (*factors[:position], wide)
     return tuple(factors)
 
@@ -232,19 +281,26 @@ def _power(node: Power, scope: Scope) -> Value:
     if bare(node.exponent) == "T" and (base.indices or (base.guess and bare(node.base) not in ("ρ", "c"))):
         return _transposed(node.base, base, scope)
     exponent = scalar(node.exponent, scope)
-    if isinstance(node.base, Moment) and node.base.kind == "E" and isinstance(node.base.operand.all[0], Plus):
-        if scope.reading.either("power after E", "E[X - c]² is the mean of a square"):
-            operand = replace(node.base.operand, items=(Power(Group(node.base.operand.all[0]), node.exponent),))
-            return scope.read(_regrouped(node, replace(node.base, operand=operand), scope))
+    if (
+        isinstance(node.base, Moment)
+        and node.base.kind == "E"
+        and isinstance(node.base.operand.all[0], Plus)
+        and scope.reading.either("power after E", "E[X - c]² is the mean of a square")
+    ):
+        operand = replace(node.base.operand, items=(Power(Group(node.base.operand.all[0]), node.exponent),))
+        return scope.read(_regrouped(node, replace(node.base, operand=operand), scope))
     if base.guess and exponent is Num(Fraction(-1)) and _is_matrix_letter(node.base):
         scope.plan.learn(scope.plan.kinds, base.guess, "matrix")
     if len(base.indices) == 2:
         if exponent not in (Num(Fraction(-1)), Num(Fraction(2))):
             raise Unread("Of a matrix's powers, only the inverse and the square are read.")
         return values.contracted(base, base) if exponent is Num(Fraction(2)) else values.inverse(base)
-    if base.indices and exponent is Num(Fraction(2)):
-        if scope.reading.either("square of a vector", "the square of a vector is its squared length"):
-            return values.dot(base, base)
+    if (
+        base.indices
+        and exponent is Num(Fraction(2))
+        and scope.reading.either("square of a vector", "the square of a vector is its squared length")
+    ):
+        return values.dot(base, base)
     _require_modest(base.term, exponent)
     return Value(build.power(base.term, exponent), base.row, base.column)
 
@@ -253,7 +309,11 @@ def _constant(term: Term) -> Fraction | None:
     """Return the value of a term of numbers, whose powers have all passed `_require_modest`."""
     if isinstance(term, Num):
         return term.value
-    parts = [_constant(part) for _, part in term.parts()] if isinstance(term, Add | Mul | Pow) and not term.free else [None]
+    parts = (
+        [_constant(part) for _, part in term.parts()]
+        if isinstance(term, Add | Mul | Pow) and not term.free
+        else [None]
+    )
     numbers = [part for part in parts if part is not None]
     if len(numbers) < len(parts):
         return None
@@ -292,11 +352,18 @@ def _operation(name: str, operands: tuple[Node, ...], scope: Scope) -> Value:
         return _transposed(operands[0], first, scope)
     if name in ("frac", "/"):
         divisor = others[0] if others else first
-        if divisor.indices and not (others and len(divisor.indices) == 1 and divisor.indices == first.indices):
+        if divisor.indices and not (
+            others and len(divisor.indices) == 1 and divisor.indices == first.indices
+        ):
             raise Clash(f"Something is divided by {divisor.shape}.")
         if others and _is_density(operands[0]) and _is_density(operands[1]):
             scope.plan.flag("ratio")
-        return Value(build.div(first.term if others else 1, divisor.term), first.row, first.column, others and first.guess or None)
+        return Value(
+            build.div(first.term if others else 1, divisor.term),
+            first.row,
+            first.column,
+            (others and first.guess) or None,
+        )
     if name in ("norm", "inner", "trace"):
         return _of_vectors(name, [first, *others], scope)
     if first.indices:
@@ -304,10 +371,15 @@ def _operation(name: str, operands: tuple[Node, ...], scope: Scope) -> Value:
     term = first.term
     if name == "tanh":
         return Value(build.sub(1, build.div(2, build.add(Exp(build.mul(2, term)), 1))))
-    functions = {"log": Log, "exp": Exp, "sqrt": lambda x: build.power(x, Fraction(1, 2)), "abs": lambda x: Max(x, build.neg(x))}
+    functions: dict[str, Callable[[Term], Term]] = {
+        "log": Log,
+        "exp": Exp,
+        "sqrt": lambda x: build.power(x, Fraction(1, 2)),
+        "abs": lambda x: Max(x, build.neg(x)),
+    }
     if name not in functions:
         raise Unread(f"`{name}` is not read here.")
-    return Value(functions[name](term))  # type: ignore[operator]
+    return Value(functions[name](term))
 
 
 def _of_vectors(name: str, operands: list[Value], scope: Scope) -> Value:
@@ -352,6 +424,10 @@ def _array(node: Array, scope: Scope) -> Value:
     terms = []
     for position, entry in enumerate(scalar(entry, scope) for entry in node.entries):
         place = zip((row, column), divmod(position, size) if count > size else (position,), strict=False)
-        terms += [build.mul(*(Same(index, build.term(n + 1)) for index, n in place), entry)] if entry is not ZERO else []
+        terms += (
+            [build.mul(*(Same(index, build.term(n + 1)) for index, n in place), entry)]
+            if entry is not ZERO
+            else []
+        )
     value = Value(build.add(*terms), row, column if count > size else None)
     return values.transpose(value) if columns == count else value

@@ -30,7 +30,10 @@ Form = dict[str, int]
 
 
 def without_ellipses(node: Node) -> Node:
-    """Return the tree with each such sum rewritten. One whose terms follow no plain pattern keeps its dots."""
+    """Return the tree with each such sum rewritten.
+
+    One whose terms follow no plain pattern keeps its dots.
+    """
     if not any(part is _DOTS or part == _DOTS for part in node.walk()):
         return node
     node = _mapped(node, without_ellipses)
@@ -47,7 +50,12 @@ def without_ellipses(node: Node) -> Node:
             if after and last is None:
                 return node
             upper = _node(last) if last is not None else Mark("∞")
-            series = Big(False, (Relation(_COUNTER, "=", Number(Fraction(0))),), upper, pattern.term({_COUNTER.base: 1}))
+            series = Big(
+                False,
+                (Relation(_COUNTER, "=", Number(Fraction(0))),),
+                upper,
+                pattern.term({_COUNTER.base: 1}),
+            )
             return Plus((*before[:start], Group(series), *after[1:]))
     return node
 
@@ -92,10 +100,18 @@ def _node(form: Form) -> Node:
 
 
 def _shifted(node: Node, by: Form) -> Node:
-    """Return the node with `by` added to each index in a subscript."""
+    """Return the node with `by` added to each index in a subscript, or else to the (k) of a superscript."""
     if isinstance(node, Name):
         forms = [(script, _form(script)) for script in node.sub]
-        return replace(node, sub=tuple(s if f is None else _node(_combined((f, 1), (by, 1))) for s, f in forms))
+        if (
+            len(node.sup) == 1
+            and isinstance(node.sup[0], Group)
+            and (count := _form(node.sup[0])) is not None
+        ):
+            return replace(node, sup=(Group(_node(_combined((count, 1), (by, 1)))),))
+        return replace(
+            node, sub=tuple(s if f is None else _node(_combined((f, 1), (by, 1))) for s, f in forms)
+        )
     return _mapped(node, lambda child: _shifted(child, by))
 
 
@@ -104,7 +120,9 @@ def _normal(term: Node) -> tuple[dict[str, Form], list[Node]]:
     powers: dict[str, Form] = {}
     rest = []
     for factor in map(undotted, term.factors if isinstance(term, Times) else (term,)):
-        base, exponent = (factor.base, _form(factor.exponent)) if isinstance(factor, Power) else (factor, {"": 1})
+        base, exponent = (
+            (factor.base, _form(factor.exponent)) if isinstance(factor, Power) else (factor, {"": 1})
+        )
         base = ungrouped(base)
         names = [bare(undotted(part)) for part in (base.factors if isinstance(base, Times) else (base,))]
         if exponent is not None and set(names) <= {"γ", "λ"}:
@@ -121,11 +139,18 @@ class _Pattern:
         self.powers, self.rest = _normal(first)
         later = _normal(second)[0]
         names = sorted({*self.powers, *later})
-        self.steps = {name: later.get(name, {}).get("", 0) - self.powers.get(name, {}).get("", 0) for name in names}
+        self.steps = {
+            name: later.get(name, {}).get("", 0) - self.powers.get(name, {}).get("", 0) for name in names
+        }
 
     def at(self, position: Form) -> tuple[dict[str, Form], list[Node]]:
-        powers = {name: _combined((self.powers.get(name, {}), 1), (position, step)) for name, step in self.steps.items()}
-        return {name: power for name, power in powers.items() if power}, [_shifted(part, position) for part in self.rest]
+        powers = {
+            name: _combined((self.powers.get(name, {}), 1), (position, step))
+            for name, step in self.steps.items()
+        }
+        return {name: power for name, power in powers.items() if power}, [
+            _shifted(part, position) for part in self.rest
+        ]
 
     def term(self, position: Form) -> Node:
         powers, rest = self.at(position)
@@ -135,10 +160,18 @@ class _Pattern:
         found = _normal(term)
         pairs = zip(_indices(self.rest), _indices(found[1]), strict=False)
         guesses = [_combined((last, 1), (first, -1)) for first, last in pairs]
-        guesses += [_combined((found[0].get(name, {}), 1), (self.powers.get(name, {}), -1)) for name in self.steps]
+        guesses += [
+            _combined((found[0].get(name, {}), 1), (self.powers.get(name, {}), -1)) for name in self.steps
+        ]
         return next((guess for guess in guesses if self.at(guess) == found), None)
 
 
 def _indices(factors: list[Node]) -> list[Form]:
-    scripts = (script for factor in factors for part in factor.walk() if isinstance(part, Name) for script in part.sub)
+    scripts = (
+        script
+        for factor in factors
+        for part in factor.walk()
+        if isinstance(part, Name)
+        for script in part.sub
+    )
     return [form for form in map(_form, scripts) if form is not None]

@@ -10,7 +10,17 @@ from scorecheck.verify.reader.definitions import Definition, match
 from scorecheck.verify.reader.parser import parse
 from scorecheck.verify.reader.problems import MAX_NESTING, Problem, Unread, over_limit
 from scorecheck.verify.reader.scope import Candidate, Law, Scope
-from scorecheck.verify.reader.syntax import Call, Component, Mark, Name, Node, Relation, bare, head_of, spelled
+from scorecheck.verify.reader.syntax import (
+    Call,
+    Component,
+    Mark,
+    Name,
+    Node,
+    Relation,
+    bare,
+    head_of,
+    spelled,
+)
 from scorecheck.verify.reader.tokens import tokenize
 from scorecheck.verify.reader.values import Value, replace_parts
 from scorecheck.verify.reader.variables import coordinates, index, is_index, split_sample, within_sample
@@ -28,7 +38,9 @@ GENERAL = "in general: "
 def _customary(base: str) -> list[Candidate]:
     equations = (parse(clean(tokenize(text)).tokens, ()) for text in _CUSTOMARY.get(base, ()))
     pairs = ((one.left, one.right) for one in equations if isinstance(one, Relation))
-    return [Candidate(Definition(name, body, 0), True) for name, body in pairs if isinstance(name, Name | Call)]
+    return [
+        Candidate(Definition(name, body, 0), True) for name, body in pairs if isinstance(name, Name | Call)
+    ]
 
 
 def has_own_meaning(node: Name | Call) -> bool:
@@ -70,20 +82,36 @@ def _part_of(candidate: Candidate, node: Name | Call, scope: Scope) -> Value | N
 
     unnumbered, which = split_sample(head, scope)
     has_time = any(is_index(script, scope) for script in unnumbered.sub)
-    if which is not None and (has_time or head.sup) and (bindings := match(pattern, renamed(unnumbered))) is not None:
+    if (
+        which is not None
+        and (has_time or head.sup)
+        and (bindings := match(pattern, renamed(unnumbered))) is not None
+    ):
         return _expand(candidate, bindings, node, within_sample(which, scope))
     whole = renamed(replace(head, sub=()))
     is_entry = head.sub and all(bare(part) in ("i", "j", "k", "l") for part in coordinates(head.sub))
-    if is_entry and not candidate.definition.head.sub and isinstance(pattern, type(node)) and match(pattern, whole) is not None:
-        if head.base not in letters.CONSTANTS | letters.REWARDS | letters.PARAMETERS:
-            return scope.read(Component(whole, head.sub))
+    if (
+        is_entry
+        and not candidate.definition.head.sub
+        and isinstance(pattern, type(node))
+        and match(pattern, whole) is not None
+    ) and head.base not in letters.CONSTANTS | letters.REWARDS | letters.PARAMETERS:
+        return scope.read(Component(whole, head.sub))
     return None
 
 
 def _expand(candidate: Candidate, bindings: dict[Name, Node], use: Name | Call, scope: Scope) -> Value | None:
     definition, reading = candidate.definition, scope.reading
     name = spelled(definition.name)
-    if candidate.is_distant and definition.line and has_own_meaning(use) and definition.head.base not in "JUR":
+    if definition.is_expected_return and not scope.plan.has("steps"):
+        scope.plan.flag("rewards")
+        return None
+    if (
+        candidate.is_distant
+        and definition.line
+        and has_own_meaning(use)
+        and definition.head.base not in "JUR"
+    ):
         if not reading.either(f"definition of {name}", f"{name} is as {definition.where}"):
             return None
     elif reading.choose(GENERAL + name, (False, True)):
@@ -107,19 +135,25 @@ def _expand(candidate: Candidate, bindings: dict[Name, Node], use: Name | Call, 
     except Problem as problem:
         if type(problem) is not Unread or problem.code == "over-limit":
             raise
-        raise Unread(f"In the definition of {name}: {problem.message}", code=problem.code, hint=problem.hint) from None
+        raise Unread(
+            f"In the definition of {name}: {problem.message}", code=problem.code, hint=problem.hint
+        ) from None
     parts = {inner.read(pattern).term: term for pattern, term in steps.items()}
-    return value.map(lambda term: replace_parts(term, {old: new for old, new in parts.items() if old is not new}))
+    return value.map(
+        lambda term: replace_parts(term, {old: new for old, new in parts.items() if old is not new})
+    )
 
 
 def _bind(bindings: dict[Name, Node], scope: Scope) -> tuple[Scope, dict[Name, Term]]:
-    """Return the scope of a definition's body, and the values of those variables that are steps, as s_t is."""
+    """Return the scope of a definition's body, and the values of its variables that are steps."""
     inner, steps = scope, {}
     for variable, node in bindings.items():
         value: Value | Law
         if letters.letter(variable.base) == "π":
             value = laws.law_of(node, scope)
-        elif variable.is_bare and variable.stem in letters.INDICES - {"h"} and not laws.picks_law(node, scope):
+        elif (
+            variable.is_bare and variable.stem in letters.INDICES - {"h"} and not laws.picks_law(node, scope)
+        ):
             value = Value(index(node, scope))
         elif variable.stem in letters.PARAMETERS:
             scope.plan.flag("parameter")
@@ -134,10 +168,14 @@ def _bind(bindings: dict[Name, Node], scope: Scope) -> tuple[Scope, dict[Name, T
         if isinstance(value, Value) and trajectories.is_step(variable, scope):
             steps[variable] = value.term
             time = variable.sub[0]
-            if isinstance(value.term, State | Action) and isinstance(time, Name) and time not in bindings:
-                if len(steps) == 1:
-                    inner = inner.binding(time, Value(value.term.time))
-                    inner = inner.binding(trajectories.TRAJECTORY, Value(value.term.path))
+            if (
+                isinstance(value.term, State | Action)
+                and isinstance(time, Name)
+                and time not in bindings
+                and len(steps) == 1
+            ):
+                inner = inner.binding(time, Value(value.term.time))
+                inner = inner.binding(trajectories.TRAJECTORY, Value(value.term.path))
         else:
             inner = inner.binding(variable, value)
     return inner, steps

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from scorecheck.verify.proof import build
-from scorecheck.verify.proof.substitution import substitute
 from scorecheck.verify.proof.terms import (
     INTEGER,
     ONE,
@@ -12,7 +11,6 @@ from scorecheck.verify.proof.terms import (
     Batches,
     Draws,
     Lambda,
-    Paths,
     Series,
     State,
     Stop,
@@ -24,13 +22,27 @@ from scorecheck.verify.reader import laws, letters, rollouts, trajectories, valu
 from scorecheck.verify.reader.draws import candidates, law_in, weight
 from scorecheck.verify.reader.laws import Event
 from scorecheck.verify.reader.linear import shifted
-from scorecheck.verify.reader.problems import IllFormed, Unread
+from scorecheck.verify.reader.problems import Unread
 from scorecheck.verify.reader.scope import Law, Scope
 from scorecheck.verify.reader.sums import Binding
-from scorecheck.verify.reader.syntax import Array, Call, Mark, Moment, Name, Node, Number, Relation, bare, spelled, ungrouped
+from scorecheck.verify.reader.syntax import (
+    Array,
+    At,
+    Call,
+    Mark,
+    Moment,
+    Name,
+    Node,
+    Number,
+    Power,
+    Relation,
+    bare,
+    spelled,
+    ungrouped,
+)
 from scorecheck.verify.reader.trajectories import TRAJECTORY
 from scorecheck.verify.reader.values import Value, sort_of
-from scorecheck.verify.reader.variables import is_sampled, number, sort_named, split_sample, states
+from scorecheck.verify.reader.variables import is_sampled, number, sort_named, states
 
 Body = Callable[[Scope], Value]
 
@@ -49,7 +61,7 @@ class Mean:
     law: Node | None = None
     """A law that is named with no variable, as in E_π."""
     given: tuple[Node, ...] = ()
-    operand: Node = Name("")
+    operand: Node = TRAJECTORY
     is_over_time: bool = False
     """It is written E_t."""
 
@@ -57,7 +69,7 @@ class Mean:
 def moment(node: Moment, scope: Scope) -> Value:
     operands = node.operand.items
     if len(operands) != (2 if node.kind == "Cov" else 1) and not (node.kind == "Cov" and len(operands) == 1):
-        raise IllFormed(f"{node.kind} has {len(operands)} operands.", code="missing-operand")
+        raise Unread(f"{node.kind} with {len(operands)} operands is not read.")
     mean = _mean_of(node, scope)
 
     def average(body: Body) -> Value:
@@ -71,33 +83,62 @@ def moment(node: Moment, scope: Scope) -> Value:
         return first
     last = first if len(operands) == 1 else average(read(-1))
     shapes = ["entries", "trace", "matrix"] if node.kind == "Var" else ["matrix", "entries", "trace"]
-    shape = scope.reading.choose(f"{node.kind} of a vector", shapes) if first.indices and last.indices else "entries"
+    shape = (
+        scope.reading.choose(f"{node.kind} of a vector", shapes)
+        if first.indices and last.indices
+        else "entries"
+    )
     if first.indices and last.indices:
-        scope.reading.note(f"{node.kind} of vectors is taken {'entry by entry' if shape == 'entries' else 'as a ' + shape}")
+        scope.reading.note(
+            f"{node.kind} of vectors is taken {'entry by entry' if shape == 'entries' else 'as a ' + shape}"
+        )
 
     def product(one: Value, other: Value) -> Value:
         one, other = values.as_column(one), values.as_column(other)
-        return values.dot(one, other) if shape == "trace" else values.scaled(one, values.transpose(other) if shape == "matrix" else other)
+        return (
+            values.dot(one, other)
+            if shape == "trace"
+            else values.scaled(one, values.transpose(other) if shape == "matrix" else other)
+        )
 
     second = average(lambda inner: product(read(0)(inner), read(-1)(inner)))
     return values.plus(second, product(first, last).map(build.neg))
 
 
 def _without_dots(items: Sequence[Node]) -> Sequence[Node]:
-    """Return `τ ~ π` for `s_0, a_0, … ~ π`."""
-    if not any(part == Mark("…") for item in items for part in item.walk()):
+    """Return `τ ~ π` for `s_0, a_0, … ~ π`, and `y_i ~ π` for `y_1, …, y_k ~ π` or `{y_i}_{i=1}^k ~ π`."""
+    drawn = [item.left if isinstance(item, Relation) else item for item in items]
+    law = next(
+        (item.right for item in reversed(items) if isinstance(item, Relation) and item.sign == "~"), None
+    )
+    names = [part for item in drawn for part in item.walk() if isinstance(part, Name) and part.scripts]
+    is_listed = any(isinstance(item, Power) and isinstance(item.base, At) for item in drawn)
+    if not is_listed and not any(part == Mark("…") for item in drawn for part in item.walk()):
         return items
-    steps = [part for item in items for part in item.walk() if isinstance(part, Name) and part.stem in "sa" and part.sub]
-    if not steps or not isinstance(steps[0].sub[0], Number):
-        raise Unread("A subscript with … is read only as a whole trajectory.")
-    laws_written = [item.right for item in items if isinstance(item, Relation) and item.sign == "~"]
-    return [Relation(TRAJECTORY, "~", laws_written[-1]) if laws_written else TRAJECTORY]
+    if not names:
+        raise Unread("The subscript of an expectation is not read.")
+    first, *others = names
+    found: list[Node] = [TRAJECTORY]
+    if first.stem not in "sa":
+        found = [Name(first.base, (Name("i"),))]
+    elif not isinstance(first.scripts[0], Number) and not is_listed:
+        starts = {name.stem: name.scripts[0] for name in reversed(names)}
+        if len(starts) != 2 or not others:
+            raise Unread("The subscript of an expectation is not read.")
+        found = [Name(stem, (Relation(start, ":", Mark("")),)) for stem, start in starts.items()]
+    before = [
+        item
+        for item in items[:-1]
+        if isinstance(item, Relation) and item.sign == "~" and first.stem not in "sa"
+    ]
+    return [*before, *found[:-1], Relation(found[-1], "~", law) if law else found[-1]]
 
 
 def _mean_of(node: Moment, scope: Scope) -> Mean:
     draws: list[Draw] = []
     pending: list[Name] = []
-    law, is_over_time = None, False
+    law: Node | None = None
+    is_over_time = False
     given = [*node.over.given, *node.over.parameters, *node.operand.given, *node.operand.parameters]
     for item in map(ungrouped, _without_dots(node.over.items)):
         drawn = ungrouped(item.left) if isinstance(item, Relation) and item.sign in "~∈" else item
@@ -110,7 +151,11 @@ def _mean_of(node: Moment, scope: Scope) -> Mean:
         elif bare(item) == "t":
             is_over_time = True
         elif isinstance(item, Call) and laws.is_law(item, scope):
-            names = tuple(part for part in item.arguments.items if isinstance(part, Name) and not laws.picks_law(part, scope))
+            names = tuple(
+                part
+                for part in item.arguments.items
+                if isinstance(part, Name) and not laws.picks_law(part, scope)
+            )
             draws.append(Draw(names or (Name("a"),), item)) if names or "s" in item.mentions else None
             law = law if names or "s" in item.mentions else item
         elif laws.is_law(item, scope) and not (bare(item) in ("b", "d", "T") and len(node.over.items) > 1):
@@ -122,11 +167,23 @@ def _mean_of(node: Moment, scope: Scope) -> Mean:
     if pending:
         draws.append(Draw(tuple(pending), None))
     for condition in given:
-        is_draw = isinstance(condition, Relation) and condition.sign == "~" and laws.picks_law(condition.right, scope)
+        is_draw = (
+            isinstance(condition, Relation)
+            and condition.sign == "~"
+            and laws.picks_law(condition.right, scope)
+        )
         if is_draw or laws.picks_law(condition, scope):
             law = condition.right if isinstance(condition, Relation) else condition
-    given = [c for c in given if not laws.picks_law(c, scope) and not (isinstance(c, Relation) and c.sign == "~" and c.right == law)]
-    draws = [Draw(names, draw.law or law) for draw in draws if (names := tuple(n for n in draw.names if bare(n) != "r"))]
+    given = [
+        c
+        for c in given
+        if not laws.picks_law(c, scope) and not (isinstance(c, Relation) and c.sign == "~" and c.right == law)
+    ]
+    draws = [
+        Draw(names, draw.law or law)
+        for draw in draws
+        if (names := tuple(n for n in draw.names if bare(n) != "r"))
+    ]
     return Mean(tuple(draws), law, tuple(given), node.operand, is_over_time)
 
 
@@ -135,11 +192,24 @@ def expectation(mean: Mean, body: Body, scope: Scope) -> Value:
     if not names or all(is_sampled(name, scope) and not trajectories.is_step(name, scope) for name in names):
         law = mean.draws[0].law if names else mean.law
         return body(scope).map(lambda term: averaged(term, replace(mean, law=law), scope))
+    if is_sampled(names[-1], scope) and not trajectories.is_step(names[-1], scope) and len(mean.draws) > 1:
+        batch = replace(mean, draws=mean.draws[-1:])
+        return expectation(
+            replace(mean, draws=mean.draws[:-1]), lambda inner: expectation(batch, body, inner), scope
+        )
     steps = [name for name in names if trajectories.is_step(name, scope)]
     stretches = [name for name in names if trajectories.is_stretch(name)]
     times = {time for name in steps for time in name.sub[0].mentions}
-    is_every_step = bool(times) and times.isdisjoint({*mean.operand.mentions, *scope.bound}) and "τ" in mean.operand.mentions | _bound_in(mean.operand, times)
-    if stretches or is_every_step or (any(name.stem == "τ" for name in names) and (scope.plan.has("steps") or mean.given)):
+    is_every_step = (
+        bool(times)
+        and times.isdisjoint({*mean.operand.mentions, *scope.bound})
+        and "τ" in mean.operand.mentions | _bound_in(mean.operand, times)
+    )
+    if (
+        stretches
+        or is_every_step
+        or (any(name.stem == "τ" for name in names) and (scope.plan.has("steps") or mean.given))
+    ):
         return _over_path(mean, stretches, body, scope)
     if steps and len(steps) == len(names) and not _is_one_by_one(mean, scope):
         return _over_steps(mean, steps, body, scope)
@@ -154,12 +224,22 @@ def _bound_in(operand: Node, times: set[str]) -> set[str]:
 def _policy_of(mean: Mean, scope: Scope) -> Law:
     """Return the policy under which a trajectory is drawn."""
     written = [draw.law for draw in mean.draws if draw.law and not {n.stem for n in draw.names} <= {"s", "S"}]
-    written = written or [law for law in (mean.law, *(draw.law for draw in mean.draws)) if law and laws.picks_law(law, scope)]
+    written = written or [
+        law for law in (mean.law, *(draw.law for draw in mean.draws)) if law and laws.picks_law(law, scope)
+    ]
     if not written:
         options = [law_in(law, scope) for law in candidates(TRAJECTORY, scope)]
-        law = scope.reading.choose("policy", list(dict.fromkeys(laws.as_policy(one, scope) for one in options)))
-        if mean.is_over_time and law.parameters and scope.reading.either("data", "the data stay fixed as θ varies"):
-            return Law(law.name, tuple(values.as_argument(values.of_vector(p).map(Stop)) for p in law.parameters))
+        law = scope.reading.choose(
+            "policy", list(dict.fromkeys(laws.as_policy(one, scope) for one in options))
+        )
+        if (
+            mean.is_over_time
+            and law.parameters
+            and scope.reading.either("data", "the data stay fixed as θ varies")
+        ):
+            return Law(
+                law.name, tuple(values.as_argument(values.of_vector(p).map(Stop)) for p in law.parameters)
+            )
         return law
     node = ungrouped(written[0])
     if isinstance(node, Array):
@@ -219,14 +299,24 @@ def _over_steps(mean: Mean, steps: Sequence[Name], body: Body, scope: Scope) -> 
     value = body(inner)
     if not isinstance(given, rollouts.History):
         fixed = {laws.on(path, event.variable) for event in given}
-        others = (part for part, span in trajectories.parts_of(value.term, path) if span.low == span.high and span.low)
-        held = [p for p in dict.fromkeys(others) if p not in (*drawn, *fixed) and not all(rollouts.looks_past(d, p, path) for d in drawn)]
+        others = (
+            part
+            for part, span in trajectories.parts_of(value.term, path)
+            if span.low == span.high and span.low
+        )
+        held = [
+            p
+            for p in dict.fromkeys(others)
+            if p not in (*drawn, *fixed) and not all(rollouts.looks_past(d, p, path) for d in drawn)
+        ]
         given = [*given, *(Event(laws.on(outer, part), laws.on(outer, part), TRAJECTORY) for part in held)]
     law = _policy_of(mean, scope)
     return value.map(lambda term: rollouts.path_mean(term, path, law, given, scope))
 
 
-def _one_by_one(mean: Mean, left: list[tuple[Name, Draw]], body: Body, scope: Scope, done: tuple[Binding, ...]) -> Value:
+def _one_by_one(
+    mean: Mean, left: list[tuple[Name, Draw]], body: Body, scope: Scope, done: tuple[Binding, ...]
+) -> Value:
     if not left:
         return _rest_of_path(mean, body(scope), done, scope)
     (name, draw), *later = left
@@ -242,7 +332,9 @@ def _one_by_one(mean: Mean, left: list[tuple[Name, Draw]], body: Body, scope: Sc
 def _with_values(value: Value, given: Sequence[Node], scope: Scope) -> Value:
     """Give the variables in conditions such as Y = y their values."""
     events = [laws.event(node, scope) for node in given if isinstance(node, Relation)]
-    return value.map(lambda term: values.replace_parts(term, {event.variable: event.value for event in events}))
+    return value.map(
+        lambda term: values.replace_parts(term, {event.variable: event.value for event in events})
+    )
 
 
 def _rest_of_path(mean: Mean, value: Value, done: Sequence[Binding], scope: Scope) -> Value:
@@ -276,10 +368,23 @@ def averaged(term: Term, mean: Mean, scope: Scope) -> Term:
         return _averaged_over_path(term, path, mean, scope)
     events = [laws.event(node, scope) for node in mean.given]
     fixed = {term for event in events for term in (event.variable, event.value)}
-    found = {name: scope.read(name).term for name in list(scope.plan.outcomes) if not trajectories.is_step(name, scope)}
-    random = {name: var for name, var in found.items() if isinstance(var, Var) and var in term.free and var not in fixed}
+    found = {
+        name: scope.read(name).term
+        for name in list(scope.plan.outcomes)
+        if not trajectories.is_step(name, scope)
+    }
+    random = {
+        name: var
+        for name, var in found.items()
+        if isinstance(var, Var) and var in term.free and var not in fixed
+    }
     names = _not_held(list(random), mean, scope)
-    if names and sort_of(random[names[0]]) is not states(scope) and len(names) > 1 and not any(n.stem in "saτ" for n in names):
+    if (
+        names
+        and sort_of(random[names[0]]) is not states(scope)
+        and len(names) > 1
+        and not any(n.stem in "saτ" for n in names)
+    ):
         groups = [tuple(names)]
     else:
         groups = [(name,) for name in names]
@@ -294,14 +399,24 @@ def _not_held(names: list[Name], mean: Mean, scope: Scope) -> list[Name]:
     """Return the outcomes to average over, in the order in which they happen."""
     conditions = {node for (_, given) in scope.plan.uses.values() for node in given}
     outcomes = {node for (drawn, _) in scope.plan.uses.values() for node in drawn}
-    prompts = [name for name in names if name in conditions - outcomes and name.stem not in ("s", *letters.RANDOM)]
+    prompts = [
+        name for name in names if name in conditions - outcomes and name.stem not in ("s", *letters.RANDOM)
+    ]
     names = [name for name in names if name not in prompts]
-    names = [name for name in names if spelled(name) not in scope.bound] or [n for n in names if n.stem != "s"] or names
+    names = (
+        [name for name in names if spelled(name) not in scope.bound]
+        or [n for n in names if n.stem != "s"]
+        or names
+    )
     if Name("s") in names and (mean.law is None or laws.picks_law(mean.law, scope)):
         is_everywhere = all("s" in side.mentions for side in scope.reading.sides) or Name("s′") in names
         if scope.reading.choose("state", (is_everywhere, not is_everywhere)):
             names.remove(Name("s"))
-    if Name("a") in names and Name("s′") in names and scope.reading.either("action", "the action is held fixed"):
+    if (
+        Name("a") in names
+        and Name("s′") in names
+        and scope.reading.either("action", "the action is held fixed")
+    ):
         names.remove(Name("a"))
     return sorted(names, key=lambda name: (len(name.base) - len(name.stem), name.stem != "s", name.base))
 
@@ -311,15 +426,21 @@ def _averaged_over_path(term: Term, path: Var, mean: Mean, scope: Scope) -> Term
     given = _given(mean, scope)
     total = rollouts.path_mean(term, path, law, given, scope)
     time = Var("t", INTEGER)
-    is_loose_time = time in total.free and not given and "t" not in scope.bound and "τ" not in mean.operand.mentions
+    is_loose_time = (
+        time in total.free and not given and "t" not in scope.bound and "τ" not in mean.operand.mentions
+    )
     is_one_sided = not all("t" in side.mentions for side in reading.sides)
-    if is_loose_time and is_one_sided and len(reading.sides) > 1:
-        if reading.either("time", "the state at time t is drawn from the occupancy Σ_t γ^t P(s_t = s)"):
-            scope.plan.flag("occupancy")
-            first, last = scope.plan.horizon
-            factor = trajectories.discount(scope)
-            discounted = ONE if factor is ONE else build.power(factor, shifted(time, -first))
-            return Series(time, build.term(first), last, build.mul(discounted, total))
+    if (
+        is_loose_time
+        and is_one_sided
+        and len(reading.sides) > 1
+        and reading.either("time", "the state at time t is drawn from the occupancy Σ_t γ^t P(s_t = s)")
+    ):
+        scope.plan.flag("occupancy")
+        first, last = scope.plan.horizon
+        factor = trajectories.discount(scope)
+        discounted = ONE if factor is ONE else build.power(factor, shifted(time, -first))
+        return Series(time, build.term(first), last, build.mul(discounted, total))
     return total
 
 
@@ -329,7 +450,9 @@ def _sample_law(batch: Var, mean: Mean, scope: Scope) -> Lambda:
     counter, drawn = scope.variable("i", INTEGER), scope.variable(name.base, batch.sort.of)
     inner = scope.binding(name, Value(drawn))
     # In x_i ~ q_i, each sample has a law of its own.
-    stated = [Draw((draw.left,), draw.right) for draw, _ in scope.setting.draws if isinstance(draw.left, Name)]
+    stated = [
+        Draw((draw.left,), draw.right) for draw, _ in scope.setting.draws if isinstance(draw.left, Name)
+    ]
     for draw in (*mean.draws, *stated):
         if draw.law and draw.names[0].stem == name.stem:
             for letter in sorted(draw.names[0].mentions & draw.law.mentions & letters.INDICES):

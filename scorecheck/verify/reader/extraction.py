@@ -12,7 +12,8 @@ from scorecheck.verify.reader.problems import MAX_INPUT_FILES
 from scorecheck.verify.reader.sources import Source, format_of, line_starts, notebook_cells, read_source
 
 _SENTENCE_END = re.compile(
-    r"(?<!\be\.g)(?<!\bi\.e)(?<!\br\.t)(?<!\bs\.t)(?<!\bi\.d)(?<!\b[Ee]q)(?<!\bcf)[.!?][*_)]*(?=\s|$)|\n[ \t]*\n(?=\W*[A-Z])"
+    r"(?<!\be\.g)(?<!\bi\.e)(?<!\br\.t)(?<!\bs\.t)(?<!\bi\.d)(?<!\b[Ee]q)(?<!\bcf)[.!?][*_)]*(?=\s|$)|"
+    r"\n[ \t]*\n(?=\W*[A-Z])"
 )
 _DIRECTIVE = re.compile(r"\s*scorecheck:")
 _DIRECTIVE_IN_FORMULA = re.compile(r"%[ \t]*(scorecheck:.*)")

@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from fractions import Fraction
 
 from scorecheck.verify.proof import build
-from scorecheck.verify.proof.substitution import substitute
-from scorecheck.verify.proof.terms import ONE, Apply, AtMost, Paths, Same, State, Stop, Sum, Term, Var
+from scorecheck.verify.proof.terms import ONE, Apply, AtMost, Exp, Paths, Same, State, Stop, Sum, Term, Var
 from scorecheck.verify.reader import laws, letters, trajectories
 from scorecheck.verify.reader.expansion import defined
 from scorecheck.verify.reader.problems import Unread
 from scorecheck.verify.reader.scope import Law, Scope
 from scorecheck.verify.reader.symbols import MATRIX_KINDS, shaped
 from scorecheck.verify.reader.syntax import (
+    CIRCLE,
     Arguments,
     Call,
     Gradient,
@@ -30,7 +31,7 @@ from scorecheck.verify.reader.syntax import (
     ungrouped,
     without_scripts,
 )
-from scorecheck.verify.reader.values import Value, as_argument, fresh, sort_of
+from scorecheck.verify.reader.values import Clash, Value, as_argument, fresh, sort_of
 from scorecheck.verify.reader.variables import (
     actions,
     index,
@@ -76,9 +77,12 @@ def is_textbook(node: Node) -> bool:
         return False
     is_value = head.base in letters.VALUES and any("π" in script.mentions for script in head.scripts)
     is_process = head.base in letters.DENSITIES and any(
-        letters.letter(mention) in ("τ", "A", "B") or (mention in "sa" and head.base != "π") for mention in node.mentions
+        letters.letter(mention) in ("τ", "A", "B") or (mention in "sa" and head.base != "π")
+        for mention in node.mentions
     )
-    return is_value or is_process or _is_divergence(head) or letters.word(head.base) in ("clip", *letters.STOPS)
+    return (
+        is_value or is_process or _is_divergence(head) or letters.word(head.base) in ("clip", *letters.STOPS)
+    )
 
 
 def _is_divergence(head: Name) -> bool:
@@ -92,7 +96,11 @@ def _textbook(node: Call, scope: Scope) -> Value | None:
         return _information(parts[0], parts[1], scope)
     if head.base == "H" and head.is_bare and len(node.arguments.items) == 1 and _is_distribution(node, scope):
         scope.reading.note("H is the entropy")
-        return _information(laws.applied(parts[0], (_DOT,), node.arguments.given) if node.arguments.given else parts[0], None, scope)  # type: ignore[arg-type]
+        return _information(
+            laws.applied(parts[0], (_DOT,), node.arguments.given) if node.arguments.given else parts[0],
+            None,
+            scope,
+        )
     if word in letters.STOPS and len(parts) == 1:
         return number(scope.read(parts[0]), scope).map(Stop)
     if word in ("clip", "clamp") and len(parts) == 3:
@@ -101,13 +109,28 @@ def _textbook(node: Call, scope: Scope) -> Value | None:
         return scope.read(Operation("trace", parts))
     if (word == "sigmoid" or (head == Name("σ") and not _is_symbol(parts[0]))) and len(parts) == 1:
         scope.reading.note("σ is the logistic function")
-        if word != "sigmoid" and not any(isinstance(p, Call) and p.head.base in "rsR" for p in parts[0].walk()):
+        if word != "sigmoid" and not any(
+            isinstance(p, Call) and p.head.base in "rsR" for p in parts[0].walk()
+        ):
             scope.reading.doubt("σ may be a standard deviation.")
         return Value(build.div(1, build.add(1, scalar(Operation("exp", (Negative(parts[0]),)), scope))))
+    if head == Name("𝒩") and len(parts) == 3:
+        scope.reading.doubt("A normal density is taken for a formula, on finitely many outcomes.")
+        point, mean, variance = (scalar(part, scope) for part in parts)
+        exponent = build.div(build.power(build.sub(point, mean), 2), build.mul(-2, variance))
+        return Value(
+            build.div(
+                Exp(exponent), build.power(build.mul(2, scalar(CIRCLE, scope), variance), Fraction(1, 2))
+            )
+        )
     if head.base in ("𝟙", "I") and len(parts) == 1 and isinstance(parts[0], Relation):
         return Value(indicator(parts[0], scope))
-    is_customary = scope.setting.has_fisher and head.base in ("F", "I") and is_parameter(node.arguments, scope)
-    if scope.kind(head) == "Fisher matrix" or (head.is_bare and (is_customary or parts == (Mark(""),)) and scope.plan.laws):
+    is_customary = (
+        scope.setting.has_fisher and head.base in ("F", "I") and is_parameter(node.arguments, scope)
+    )
+    if scope.kind(head) == "Fisher matrix" or (
+        head.is_bare and (is_customary or parts == (Mark(""),)) and scope.plan.laws
+    ):
         return _fisher(parts[0], scope)
     return None
 
@@ -124,7 +147,7 @@ def _is_distribution(node: Call, scope: Scope) -> bool:
 def scalar(node: Node, scope: Scope) -> Term:
     value = number(scope.read(node), scope)
     if value.indices:
-        raise Unread(f"{value.shape.capitalize()} stands where only a number is read.")
+        raise Clash(f"{value.shape.capitalize()} stands where only a number is read.")
     return value.term
 
 
@@ -148,23 +171,30 @@ def indicator(relation: Relation, scope: Scope) -> Term:
 
 
 def _drawn_from(written: Sequence[Node], scope: Scope) -> tuple[tuple[Name, ...], tuple[Node, ...]]:
-    """Return the outcomes of the laws in a divergence or an entropy, and their conditions if those are left out."""
+    """Return the outcomes of the laws in a divergence or an entropy, and any unwritten conditions."""
     for law in map(ungrouped, written):
         if isinstance(law, Call):
             items = [item for item in law.arguments.items if not laws.picks_law(item, scope)]
-            if items and all(isinstance(item, Name) for item in items):
-                if not laws.is_policy(law.head, scope) or items[0].mentions.isdisjoint("sS"):
-                    return tuple(item for item in items if isinstance(item, Name)), ()
+            if (
+                items
+                and all(isinstance(item, Name) for item in items)
+                and (not laws.is_policy(law.head, scope) or items[0].mentions.isdisjoint("sS"))
+            ):
+                return tuple(item for item in items if isinstance(item, Name)), ()
             if any(not part.mentions.isdisjoint(("s", "S", "s′")) for part in law.arguments.all):
                 times = next((part.sub for part in law.arguments.all if isinstance(part, Name)), ())
                 is_move = len(law.arguments.given) == 2 and not laws.is_policy(law.head, scope)
                 return (Name("s′") if is_move else Name("a", times if "a" not in scope.bound else ()),), ()
     heads = [head_of(ungrouped(law)) or law for law in written]
+    if scope.plan.has("tokens"):
+        scope.reading.doubt("It is not said whether the divergence is of tokens or of responses.")
     for use in (laws.written_use(laws.law_of(head, scope), scope) for head in heads):
         if use and all(isinstance(part, Name) for part in use[0]):
+            scope.reading.note(f"the divergence or entropy is over {', '.join(map(spelled, use[0]))}")
             names = (split_sample(part, scope)[0] for part in use[0] if isinstance(part, Name))
             return tuple(names), use[1]
     if any(space is None for space, _ in scope.plan.laws) or scope.plan.has("steps"):
+        scope.reading.doubt("It is not said whether the divergence is of actions or of trajectories.")
         acts = all(laws.is_policy(head, scope) for head in heads) and Name("s") in scope.plan.outcomes
         return ((Name("a"),), (Name("s"),)) if acts else ((Name("τ"),), ())
     has_prompt = any(isinstance(law, Call) and law.arguments.given for law in written)
@@ -186,13 +216,21 @@ def _information(first: Node, second: Node | None, scope: Scope) -> Value:
 
 
 def _fisher(point: Node, scope: Scope) -> Value:
-    families = [law for _, law in scope.plan.laws if isinstance(law, Name) and laws.law_of(law, scope).parameters]
+    families = [
+        law for _, law in scope.plan.laws if isinstance(law, Name) and laws.law_of(law, scope).parameters
+    ]
     if not families:
         raise Unread("The step names no family of densities for the Fisher matrix.")
     scope.reading.note("F is the Fisher matrix E[∇log p ∇log pᵀ]")
     theta = scope.plan.parameter
     if point == Mark(""):
-        points = [part for law in families for script in law.scripts for part in script.walk() if isinstance(part, Name)]
+        points = [
+            part
+            for law in families
+            for script in law.scripts
+            for part in script.walk()
+            if isinstance(part, Name)
+        ]
         points = [part for part in points if part.stem in letters.PARAMETERS]
         point = theta if theta in points or not points else points[0]
     family = Name(families[0].base, (theta,))
@@ -209,11 +247,15 @@ def _fisher(point: Node, scope: Scope) -> Value:
 
 def _reward(node: Call, scope: Scope, *, is_declared: bool) -> Term | None:
     head, parts = node.head, node.arguments.all
-    is_return = head.base == "G" and [bare(replace(p, sub=(), sup=())) for p in parts if isinstance(p, Name)] == ["τ"]
+    is_return = head.base == "G" and [
+        bare(replace(p, sub=(), sup=())) for p in parts if isinstance(p, Name)
+    ] == ["τ"]
     if not is_declared and not (head.is_bare and (head.base in letters.REWARDS or is_return)):
         return None
     first = scope.read(parts[0]).term
-    if len(parts) == 1 and (isinstance(sort_of(first), Paths) or sort_of(first) is space_named("trajectories", scope)):
+    if len(parts) == 1 and (
+        isinstance(sort_of(first), Paths) or sort_of(first) is space_named("trajectories", scope)
+    ):
         scope.plan.flag("rewards")
         return trajectories.total_reward(first, scope)
     if len(parts) > 3 or sort_of(first) is not states(scope):
@@ -263,7 +305,7 @@ def _is_density(node: Call, scope: Scope) -> bool:
     is_of_action = len(arguments.items) == 2 and "a" in arguments.items[1].mentions
     if stem in ("q", "Q") and (first_stem in ("s", "S") or is_of_action):
         return False
-    if stem in letters.DENSITIES:
+    if stem in letters.DENSITIES or (isinstance(first, Relation) and first.sign == "→"):
         return True
     if any(not laws.picks_law(part, scope) for part in arguments.given):
         return stem in letters.MAYBE_DENSITIES
@@ -271,25 +313,47 @@ def _is_density(node: Call, scope: Scope) -> bool:
         return len(arguments.items) == 3
     if stem == "Q":
         return len(arguments.items) == 1 and first_stem in ("x", "y", "z", "τ")
-    if stem == "μ" and any(is_parameter(script, scope) and not laws.is_policy(script, scope) for script in head.sub):
+    if stem == "μ" and any(
+        is_parameter(script, scope) and not laws.is_policy(script, scope) for script in head.sub
+    ):
         return False  # A Gaussian's mean, or a deterministic policy.
-    return stem in ("d", "ρ", "μ", "ν", "η") and first_stem in ("s", "S") and (len(arguments.items) == 1 or any("π" in s.mentions for s in head.scripts))
+    return (
+        stem in ("d", "ρ", "μ", "ν", "η")
+        and first_stem in ("s", "S")
+        and (len(arguments.items) == 1 or any("π" in s.mentions for s in head.scripts))
+    )
 
 
 def _exact_value(node: Call, scope: Scope) -> Term | None:
     """Return V^π, Q^π or A^π. A plain V, Q or A is that in one reading, and any critic in another."""
     head, parts = node.head, node.arguments.all
     letter = letters.VALUES.get(letters.letter(head.base))
-    if letter is None or len(parts) != (1 if letter == "V" else 2) or any(laws.picks_law(p, scope) for p in parts):
+    if (
+        letter is None
+        or len(parts) != (1 if letter == "V" else 2)
+        or any(laws.picks_law(p, scope) for p in parts)
+    ):
         return None
     if Mark("*") in head.scripts:
         raise Unread(f"The optimal {spelled(head)} is not read.")
-    policies = [script for script in head.scripts if laws.is_policy(script, scope) or bare(script) in ("μ", "β", "old")]
+    policies = [
+        script
+        for script in head.scripts
+        if laws.is_policy(script, scope) or bare(script) in ("μ", "β", "old")
+    ]
     policies += [script for script in head.sup if script not in policies and is_parameter(script, scope)]
     if not policies and len(head.sub) == 1 and "θ" in head.sub[0].mentions and head.sub[0] != Name("θ"):
         policies = list(head.sub)
-    others = [script for script in head.scripts if script not in policies and bare(script) != "γ" and not is_index(script, scope)]
-    if others or not isinstance(parts[0], Name | Relation) or (not policies and parts[0].mentions.isdisjoint(("s", "S", "s′", "S′", "s′′"))):
+    others = [
+        script
+        for script in head.scripts
+        if script not in policies and bare(script) != "γ" and not is_index(script, scope)
+    ]
+    if (
+        others
+        or not isinstance(parts[0], Name | Relation)
+        or (not policies and parts[0].mentions.isdisjoint(("s", "S", "s′", "S′", "s′′")))
+    ):
         return None
     if not policies and not scope.reading.either("critic", f"{head.base} is the exact {letter}^π"):
         return None
@@ -308,7 +372,9 @@ def _exact_value(node: Call, scope: Scope) -> Term | None:
 def _policy_in_force(scope: Scope) -> Law:
     """Return the policy of a V^π whose π is bare. Beside π_old, it may be that."""
     current = laws.law_of(Name("π"), scope)
-    written = (laws.as_policy(laws.law_of(law, scope), scope) for space, law in scope.plan.laws if space is None)
+    written = (
+        laws.as_policy(laws.law_of(law, scope), scope) for space, law in scope.plan.laws if space is None
+    )
     older = [law for law in written if law.name == "π" and law.parameters]
     law = scope.reading.choose("policy of values", list(dict.fromkeys([current, *older])))
     if law != current:
@@ -321,7 +387,11 @@ def _arbitrary(node: Call, scope: Scope) -> Value:
     if any(isinstance(part, Mark | Relation) for part in node.arguments.all):
         raise Unread(f"{spelled(node)} has an argument that is not read.")
     counts = [script for script in head.scripts if not isinstance(script, Number) and is_index(script, scope)]
-    points = [script for script in head.scripts if script not in counts and is_parameter(script, scope) and not laws.is_policy(script, scope)]
+    points = [
+        script
+        for script in head.scripts
+        if script not in counts and is_parameter(script, scope) and not laws.is_policy(script, scope)
+    ]
     label = without_scripts(head, *counts, *points)
     if any(laws.is_policy(part, scope) for part in (*label.scripts, *node.arguments.all)):
         raise Unread(f"{spelled(node)} depends on a policy in an unknown way.", hint=_define(node))
@@ -335,14 +405,22 @@ def _arbitrary(node: Call, scope: Scope) -> Value:
         is_random = isinstance(part, Name) and part.stem in letters.OUTCOMES and scope.is_averaged
         if is_random and value.guess and not scope.kind(part):  # type: ignore[arg-type]
             outcome(part, scope)
-    arguments = [*map(as_argument, values), *(index(p, scope) for p in counts), *(parameter(p, scope) for p in points)]
+    arguments = [
+        *map(as_argument, values),
+        *(index(p, scope) for p in counts),
+        *(parameter(p, scope) for p in points),
+    ]
     kind = scope.setting.kinds.get(spelled(head)) or scope.setting.kinds.get(head.base, "")
     is_critic = letters.letter(head.base) in letters.VALUES
-    if not kind and head.base not in letters.ARBITRARY and not is_critic:
+    if (not kind and head.base not in letters.ARBITRARY and not is_critic) or (
+        not kind
+        and (label != Name(head.base) or (head.base in "hg" and is_parameter(node.arguments, scope)))
+        and not is_critic
+    ):
         reading.guess(spelled(label))
-    elif not kind and (label != Name(head.base) or head.base in "hg") and not is_critic:
-        reading.guess(spelled(label))
-    if not kind and any(c.definition not in scope.expanding and not c.is_distant for c in scope.setting.definitions(head.base)):
+    if not kind and any(
+        c.definition not in scope.expanding and not c.is_distant for c in scope.setting.definitions(head.base)
+    ):
         reading.guess(spelled(label))
     if scope.plan.has(f"{head.base} with parameters") and not points:
         reading.doubt(f"{head.base} is written both with and without a parameter.")
@@ -351,7 +429,13 @@ def _arbitrary(node: Call, scope: Scope) -> Value:
     reading.note(f"{spelled(label)} is any {'critic' if is_critic else 'function'}")
     key = f"{spelled(label)}(…)"
     learnt = scope.plan.kinds.get(key, "")
-    return shaped(label, arguments, kind or learnt, scope, guess=None if kind or is_critic and learnt not in MATRIX_KINDS and head.base != "A" else key)
+    return shaped(
+        label,
+        arguments,
+        kind or learnt,
+        scope,
+        guess=None if kind or (is_critic and learnt not in MATRIX_KINDS and head.base != "A") else key,
+    )
 
 
 def _define(node: Call) -> str:

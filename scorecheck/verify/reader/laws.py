@@ -101,6 +101,8 @@ def is_law(node: Node, scope: Scope) -> bool:
 
 def current_policy(scope: Scope, name: str = "π") -> Law:
     """Return the law of a bare π: the policy whose parameter the step differentiates."""
+    if name == "π" and isinstance(known := scope.bound.get("π"), Law):
+        return known
     has_parameter = scope.plan.has("parameter") or spelled(scope.plan.parameter) in scope.bound
     return Law(name, (parameter(scope.plan.parameter, scope),) if has_parameter else ())
 
@@ -120,7 +122,12 @@ def law_of(node: Node, scope: Scope, extra: Sequence[Node] = ()) -> Law:
             name, parameters = inner.name, [*parameters, *inner.parameters]
         elif is_parameter(script, scope):
             parameters.append(parameter(script, scope))
-            if node.base == "π" and bare(script) and bare(script)[-1] not in letters.MARKS and not scope.plan.has("θ"):
+            if (
+                node.base == "π"
+                and bare(script)
+                and bare(script)[-1] not in letters.MARKS
+                and not scope.plan.has("θ")
+            ):
                 scope.plan.settle("parameter", script)
                 scope.plan.flag("θ" if bare(script) == "θ" else "parameter")
         elif bare(script) in _VERSIONS or (node.base == "π" and is_index(script, scope)):
@@ -142,7 +149,13 @@ def law_of(node: Node, scope: Scope, extra: Sequence[Node] = ()) -> Law:
 def _is_contrasted(name: Name, scope: Scope) -> bool:
     """Return whether a bare π is set against π_θ, in a ratio or a divergence, and so is another policy."""
     for node in (node for side in scope.reading.sides for node in side.walk()):
-        pair = node.operands if isinstance(node, Operation) else node.arguments.items if isinstance(node, Call) else ()
+        pair = (
+            node.operands
+            if isinstance(node, Operation)
+            else node.arguments.items
+            if isinstance(node, Call)
+            else ()
+        )
         heads = [head_of(ungrouped(part)) for part in pair]
         if len(heads) == 2 and name in heads and Name("π", (scope.plan.parameter,)) in heads:
             return True
@@ -184,7 +197,9 @@ def _is_process(outcomes: Sequence[Event], conditions: Sequence[Event], scope: S
     return is_path or states(scope) in sorts or isinstance(outcomes[0].variable, Action)
 
 
-def density(head: Name, law: Law, outcomes: Sequence[Event], conditions: Sequence[Event], scope: Scope) -> Term:
+def density(
+    head: Name, law: Law, outcomes: Sequence[Event], conditions: Sequence[Event], scope: Scope
+) -> Term:
     """Return the probability of the outcomes under a law that is written with the letter of `head`."""
     first = outcomes[0]
     if not _is_process(outcomes, conditions, scope) or letters.letter(head.base) in ("D", "𝒟"):
@@ -193,7 +208,9 @@ def density(head: Name, law: Law, outcomes: Sequence[Event], conditions: Sequenc
         behind = as_policy(law, scope)
         if conditions:
             scope.plan.flag("steps")
-        return _general(head, replace(behind, name="P" if behind.name == "π" else behind.name), outcomes, (), scope)
+        return _general(
+            head, replace(behind, name="P" if behind.name == "π" else behind.name), outcomes, (), scope
+        )
     if isinstance(first.sort, Paths):
         return _path_density(first.value, as_policy(law, scope), conditions, scope)
     return _step_density(head, law, outcomes, conditions, scope)
@@ -206,19 +223,26 @@ def _path_density(path: Term, law: Law, conditions: Sequence[Event], scope: Scop
     if conditions:
         if len(conditions) > 1 or conditions[0].variable is not State(path, first):
             raise Unread("A trajectory's density is read given its first state, and nothing else.")
-        return build.mul(Same(State(path, first), conditions[0].value), build.steps_density(path, policy, first))
+        return build.mul(
+            Same(State(path, first), conditions[0].value), build.steps_density(path, policy, first)
+        )
     may_omit = "τ" not in scope.bound and scope.plan.has("dynamics") and not scope.plan.has("initial")
     if may_omit and scope.reading.either("initial", "the first state is given"):
         return build.steps_density(path, policy, first)
     return build.path_density(path, policy)
 
 
-def _step_density(head: Name, law: Law, outcomes: Sequence[Event], conditions: Sequence[Event], scope: Scope) -> Term:
+def _step_density(
+    head: Name, law: Law, outcomes: Sequence[Event], conditions: Sequence[Event], scope: Scope
+) -> Term:
     state, action = states(scope), actions(scope)
     stem = letters.letter(head.base)
     acts = stem == "π" or scope.kind(head) == "policy"
     if acts and len(outcomes) == 2 and not conditions:
-        outcomes, conditions = sorted(outcomes, key=lambda part: part.sort is state)[:1], [part for part in outcomes if part.sort is state]
+        outcomes, conditions = (
+            sorted(outcomes, key=lambda part: part.sort is state)[:1],
+            [part for part in outcomes if part.sort is state],
+        )
     if len(outcomes) == 3 and not conditions and not isinstance(outcomes[0].variable, State):
         outcomes, conditions = outcomes[2:], outcomes[:2]
     if len(outcomes) == 1 and len(conditions) == 1 and acts:
@@ -232,8 +256,12 @@ def _step_density(head: Name, law: Law, outcomes: Sequence[Event], conditions: S
     times = [part.variable.time for part in events if isinstance(part.variable, State | Action)]
     is_timed = len(times) == len(events)
     if shape == ((action,), (state,)) and (acts or not is_timed or times[0] is times[1]):
+        if head.base in ("β", "μ") and head.is_bare:
+            scope.plan.learn(scope.plan.kinds, head.base, "policy")
         return call(trajectories.policy(as_policy(law, scope), scope), *values)
-    if shape == ((state,), (state, action)) and (not is_timed or shifted(times[0], -1) is times[1] is times[2]):
+    if shape == ((state,), (state, action)) and (
+        not is_timed or shifted(times[0], -1) is times[1] is times[2]
+    ):
         if law.name not in ("P", "T", "𝒯", "π") or (law.parameters and law.name != "π"):
             scope.reading.doubt(f"{spelled(head)} is taken for the true dynamics.")
         scope.plan.flag("dynamics")
@@ -247,7 +275,9 @@ def _step_density(head: Name, law: Law, outcomes: Sequence[Event], conditions: S
         return trajectories.state_transition(as_policy(law, scope), values[0], values[1], scope)
     if shape in (((state,), ()), ((state, action), ())):
         return _visits(head, law, outcomes, scope)
-    scope.reading.doubt(f"{spelled(head)} is taken for any density, unrelated to the policy and the dynamics.")
+    scope.reading.doubt(
+        f"{spelled(head)} is taken for any density, unrelated to the policy and the dynamics."
+    )
     return _general(head, law, outcomes, conditions, scope)
 
 
@@ -277,7 +307,9 @@ def _visits(head: Name, law: Law, outcomes: Sequence[Event], scope: Scope) -> Te
         weight = Apply(paths(scope).initial, (state,))
     else:
         weight = trajectories.occupancy(behind, state, scope, is_normalised=meaning == "normalised")
-    return build.mul(weight, *(call(trajectories.policy(behind, scope), part.value, state) for part in outcomes[1:]))
+    return build.mul(
+        weight, *(call(trajectories.policy(behind, scope), part.value, state) for part in outcomes[1:])
+    )
 
 
 def _marginal(law: Law, outcomes: Sequence[Event], conditions: Sequence[Event], scope: Scope) -> Term:
@@ -310,7 +342,9 @@ def _reaches(node: Call, scope: Scope) -> Term:
     return MatrixPower(matrix, index(count, scope), *ends)
 
 
-def _general(head: Name, law: Law, outcomes: Sequence[Event], conditions: Sequence[Event], scope: Scope) -> Term:
+def _general(
+    head: Name, law: Law, outcomes: Sequence[Event], conditions: Sequence[Event], scope: Scope
+) -> Term:
     """Return a density over plain spaces. Where a family is used in several ways, all come from one joint."""
     use = Use(tuple(part.sort for part in outcomes), tuple(part.sort for part in conditions))
     if not all(isinstance(sort, Space) for sort in (*use.outcomes, *use.conditions)):
@@ -323,47 +357,73 @@ def _general(head: Name, law: Law, outcomes: Sequence[Event], conditions: Sequen
         scope.reading.doubt(f"{head.base} is written both with and without a parameter.")
     scope.reading.symbols.add(head.base)
     events = (*outcomes, *conditions)
-    has_repeats = any(len({*other.outcomes, *other.conditions}) < len(other.outcomes + other.conditions) for other in uses)
+    has_repeats = any(
+        len({*other.outcomes, *other.conditions}) < len(other.outcomes + other.conditions) for other in uses
+    )
     if len(uses) <= 1 or has_repeats:
         if len(uses) > 1:
             scope.reading.doubt(f"The uses of {head.base} are taken for unrelated densities.")
         values = (*(part.value for part in events), *law.parameters)
-        return Apply(Function(law.name, tuple(map(sort_of, values)), "positive", outcomes=len(outcomes)), values)
+        return Apply(
+            Function(law.name, tuple(map(sort_of, values)), "positive", outcomes=len(outcomes)), values
+        )
     spaces = list(dict.fromkeys(sort for other in uses for sort in (*other.outcomes, *other.conditions)))
     context = [sort for sort in spaces if all(sort in other.conditions for other in uses)]
     joint = [sort for sort in spaces if sort not in context]
-    function = Function(law.name, (*joint, *context, *map(sort_of, law.parameters)), "positive", outcomes=len(joint))
+    function = Function(
+        law.name, (*joint, *context, *map(sort_of, law.parameters)), "positive", outcomes=len(joint)
+    )
 
     def marginal(known: Sequence[Event]) -> Term:
         values = {part.sort: part.value for part in known}
         taken = frozenset[Var]().union(*(value.free for value in values.values()))
-        summed = {s: fresh(s.name.lower(), s, taken) for s in joint if s not in values and isinstance(s, Space)}
-        total: Term = Apply(function, (*({**values, **summed}[sort] for sort in (*joint, *context)), *law.parameters))
+        summed: dict[Sort, Var] = {
+            s: fresh(s.name.lower(), s, taken) for s in joint if s not in values and isinstance(s, Space)
+        }
+        total: Term = Apply(
+            function, (*(values.get(sort) or summed[sort] for sort in (*joint, *context)), *law.parameters)
+        )
         for variable in summed.values():
             total = Sum(variable, total)
         return total
 
-    return build.div(marginal(events), marginal(conditions)) if len(conditions) > len(context) else marginal(events)
+    return (
+        build.div(marginal(events), marginal(conditions))
+        if len(conditions) > len(context)
+        else marginal(events)
+    )
 
 
-def written_use(law: Law, scope: Scope, sort: Sort | None = None) -> tuple[tuple[Node, ...], tuple[Node, ...]] | None:
-    """Return the outcomes and conditions that the step gives this family, or else any, where it writes them."""
+def written_use(
+    law: Law, scope: Scope, sort: Sort | None = None
+) -> tuple[tuple[Node, ...], tuple[Node, ...]] | None:
+    """Return the outcomes and conditions that the step writes for this family, or else for any."""
     uses = [key for key in scope.plan.uses if sort is None or key[2].outcomes == (sort,)]
     own = [key for key in uses if key[0] == law.name]
     own = [key for key in own if key[1] == len(law.parameters)] or own
     if not own and sort is not None and law.name[0] != "π":
         return None
     found = sorted(own or uses, key=lambda key: len(key[2].conditions))
-    return scope.plan.uses[scope.reading.choose(f"use of {law.name}", found if own else found[:1])] if found else None
+    return (
+        scope.plan.uses[scope.reading.choose(f"use of {law.name}", found if own else found[:1])]
+        if found
+        else None
+    )
 
 
-def applied(law: Node, names: Sequence[Name], given: Sequence[Node] = ()) -> Call:
+def applied(law: Node, names: Sequence[Node], given: Sequence[Node] = ()) -> Call:
     """Return a law, as written after ~, applied to the variables that are drawn from it."""
     law = ungrouped(law)
     if isinstance(law, Call):
-        kept = tuple(part for part in law.arguments.items if isinstance(part, Name) and part.stem in letters.PARAMETERS)
+        kept = tuple(
+            part for part in law.arguments.items if isinstance(part, Name) and part.stem in letters.PARAMETERS
+        )
         if law.arguments.given or len(law.arguments.items) - len(kept) in (0, len(names)):
-            is_state = len(names) == 1 and names[0].stem in "aA" and bare(law.arguments.items[0]).lower()[:1] == "s"
+            is_state = (
+                len(names) == 1
+                and not names[0].mentions.isdisjoint("aA")
+                and bare(law.arguments.items[0]).lower()[:1] == "s"
+            )
             conditions = law.arguments.given or (law.arguments.items if is_state else tuple(given))
             return Call(law.head, Arguments(tuple(names), conditions, (*law.arguments.parameters, *kept)))
         return Call(law.head, Arguments(tuple(names), law.arguments.items, law.arguments.parameters))

@@ -29,7 +29,19 @@ DIVERGENCES = frozenset(["KL", "DKL"])
 STOPS = frozenset(["sg", "stopgrad", "stopgradient", "detach", "nograd"])
 MOMENTS = {"var": "Var", "𝕍": "Var", "cov": "Cov"}
 
-_SCRIPT = {"D": "𝒟", "P": "𝒫", "R": "ℛ", "T": "𝒯", "J": "𝒥", "N": "𝒩", "S": "𝒮", "A": "𝒜", "X": "𝒳", "Y": "𝒴", "B": "ℬ"}
+_SCRIPT = {
+    "D": "𝒟",
+    "P": "𝒫",
+    "R": "ℛ",
+    "T": "𝒯",
+    "J": "𝒥",
+    "N": "𝒩",
+    "S": "𝒮",
+    "A": "𝒜",
+    "X": "𝒳",
+    "Y": "𝒴",
+    "B": "ℬ",
+}
 _BLACKBOARD = {"E": "𝔼", "P": "ℙ", "R": "ℝ", "V": "𝕍", "1": "𝟙", "I": "𝟙", "D": "D", "H": "H", "N": "ℕ"}
 
 

@@ -41,7 +41,9 @@ class Linear:
         return self + (-other if isinstance(other, int) else other.times(-1))
 
     def times(self, factor: int) -> Linear:
-        return Linear() + Linear(self.constant * factor, tuple((v, slope * factor) for v, slope in self.slopes))
+        return Linear() + Linear(
+            self.constant * factor, tuple((v, slope * factor) for v, slope in self.slopes)
+        )
 
     @property
     def term(self) -> Term:

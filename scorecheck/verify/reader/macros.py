@@ -35,7 +35,8 @@ class _Input:
         return found
 
     def until(self, closer: str) -> list[Token]:
-        taken, depth = [], 0
+        taken: list[Token] = []
+        depth = 0
         while self.stack:
             token = self.stack.pop()
             if token.text == closer and depth == 0:

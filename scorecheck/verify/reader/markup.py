@@ -49,7 +49,8 @@ _LATEX = re.compile(
         r"\\begin\{(?P<verbatim>verbatim\*?|lstlisting|minted|comment|tikzpicture|algorithmic|thebibliography)\}",
         r"(?P<open>\\iffalse\b)",
         r"\\verb\*?(?P<mark>[^A-Za-z\s]).{0,200}?(?P=mark)|\\(?:url|href)\{[^}\n]{0,500}\}",
-        r"\\(?P<command>input|include|subfile|usepackage)(?:\s*\{(?P<file>[^}\n]{1,300})\}| +(?P<bare>[\w./-]+))",
+        r"\\(?P<command>input|include|subfile|usepackage)"
+        r"(?:\s*\{(?P<file>[^}\n]{1,300})\}| +(?P<bare>[\w./-]+))",
         r"(?P<finish>\\end\{document\})",
         r"(?P<inline>\\\()",
         r"(?P<display>\$\$|\\\[)",
@@ -72,11 +73,13 @@ _RST = re.compile(
 _CLOSERS = {
     "<!--": "-->", "{/*": "*/}", "{%comment": "endcomment", "{%highlight": "endhighlight", "<pre": "</pre>",
     "<code": "</code>", "<style": "</style>", "\\iffalse": "\\fi", "$`": "`$", "{math}`": "`", "\\(": "\\)",
-    "\\\\(": "\\\\)", "$$": "$$", "\\[": "\\]", "\\\\[": "\\\\]", "<d-math": "</d-math>", "<script": "</script>",
-    "{%katex": "{% endkatex %}",
+    "\\\\(": "\\\\)", "$$": "$$", "\\[": "\\]", "\\\\[": "\\\\]", "<d-math": "</d-math>",
+    "<script": "</script>", "{%katex": "{% endkatex %}",
 }  # fmt: skip
 _DOLLARS = re.compile(r"((?:[^$\\\n]|\\.|\n(?![ \t]*\n)){1,2000}+)\$(?!\d)")
-_MACRO_HEAD = re.compile(r"\*?\s*(?:\{\s*\\[A-Za-z@]+\s*\}|\\[A-Za-z@]+|\\.)(?:\s*\[[^\]\n]{0,80}\]|\s*#\d)*\s*=?\s*")
+_MACRO_HEAD = re.compile(
+    r"\*?\s*(?:\{\s*\\[A-Za-z@]+\s*\}|\\[A-Za-z@]+|\\.)(?:\s*\[[^\]\n]{0,80}\]|\s*#\d)*\s*=?\s*"
+)
 _BRACES = re.compile(r"\\.|[{}]|\n[ \t]*\n")
 _OPTION = re.compile(r"^[ \t]*:([\w-]+):[ \t]*(.*)$", re.MULTILINE)
 _TRAILING_LABEL = re.compile(r"[ \t]*(?:\(([\w:.-]{1,40})\)|\{#([\w:.-]{1,40})\})[ \t]*$", re.MULTILINE)
@@ -108,7 +111,9 @@ class _Scanner:
 
     def enclosed(self, kind: Kind, match: re.Match[str]) -> Span | None:
         opener = match[0].replace(" ", "")
-        return self.until(kind, match, next(end for start, end in _CLOSERS.items() if opener.startswith(start)))
+        return self.until(
+            kind, match, next(end for start, end in _CLOSERS.items() if opener.startswith(start))
+        )
 
     def span(self, match: re.Match[str], found: dict[str, str]) -> Span | None:
         start, end = match.span()
@@ -151,13 +156,17 @@ class _Scanner:
         # A stray delimiter must not swallow the prose up to the next formula, and invert all that follow.
         if span is None or re.search(r"\n[ \t]*\n[^\\\n]{0,40}?[A-Za-z]{2} [a-z]{2,} [a-z]{2}", span.text):
             is_bracket = self.pattern is _MARKDOWN and match[0] != "$$"
-            return None if is_bracket else Span("unclosed", match.start(), match.end(), match[0], match.start())
+            return (
+                None if is_bracket else Span("unclosed", match.start(), match.end(), match[0], match.start())
+            )
         if label := _TRAILING_LABEL.match(self.text, span.end):
             return Span("display", span.start, label.end(), span.text, span.offset, label[1] or label[2])
         before = self.text[max(0, span.start - 40) : span.start].rpartition("\n")[2]
         after = self.text[span.end : span.end + 40].partition("\n")[0]
         # kramdown writes inline mathematics with two dollars.
-        if self.pattern is _MARKDOWN and not (_ONLY_MARKUP.fullmatch(before) or _ONLY_MARKUP.fullmatch(after)):
+        if self.pattern is _MARKDOWN and not (
+            _ONLY_MARKUP.fullmatch(before) or _ONLY_MARKUP.fullmatch(after)
+        ):
             return Span("inline", span.start, span.end, span.text, span.offset)
         return span
 
@@ -169,7 +178,9 @@ class _Scanner:
         if not language and self.admonitions[-1:] == [match["fence"]]:
             self.admonitions.pop()
             return Span("ignored", *match.span())
-        closing = re.compile(rf"^[ \t>]*{match['fence']}+[ \t]*$", re.MULTILINE).search(self.text, match.end())
+        closing = re.compile(rf"^[ \t>]*{match['fence']}+[ \t]*$", re.MULTILINE).search(
+            self.text, match.end()
+        )
         stop, end = closing.span() if closing else (len(self.text),) * 2
         if language not in ("math", "{math}", "katex"):
             return Span("ignored", match.start(), end)
@@ -232,7 +243,12 @@ def rst_spans(text: str) -> Iterator[Span]:
             # A blank line separates equations.
             body = re.sub(r"(?<=\S)(?=[ \t]*\n[ \t]*\n\s*\S)", r"\\\\", body)
             yield Span("display", start, position, body, match.end(), label)
-        elif match["comment"] is not None or match["directive"] in ("code", "code-block", "sourcecode", "raw"):
+        elif match["comment"] is not None or match["directive"] in (
+            "code",
+            "code-block",
+            "sourcecode",
+            "raw",
+        ):
             position = _block_end(text, start, len(match["indent"]))
             yield Span("comment", start, position, text[match.end() : position], match.end())
 

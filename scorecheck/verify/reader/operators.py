@@ -65,7 +65,11 @@ def _reach(prefix: Prefix, rest: list[Node]) -> int:
     """Return how many factors the operator takes."""
     if prefix.kind in ("sum", "extremum"):
         # In Σ f / Σ g, the second sum divides the whole of the first.
-        divisors = (n for n, factor in enumerate(rest) if n and _is(factor, "/") and isinstance(next(factor.children()), Big))
+        divisors = (
+            n
+            for n, factor in enumerate(rest)
+            if n and _is(factor, "/") and isinstance(next(factor.children()), Big)
+        )
         return next(divisors, len(rest))
     if prefix.kind == "prod":
         big = prefix.around(rest[0])
@@ -76,6 +80,8 @@ def _reach(prefix: Prefix, rest: list[Node]) -> int:
         others = (n for n, factor in enumerate(rest) if n and isinstance(undotted(factor), Moment))
         moment = prefix.around(rest[0])
         return len(rest) if isinstance(moment, Moment) and moment.over.all else next(others, len(rest))
+    if prefix.kind == "nabla" and rest[0].mentions <= set("γλαβNm") and not isinstance(rest[0], Group):
+        return len(rest)  # ∇ ½ f: nobody differentiates the ½ alone.
     if prefix.kind in ("log", "exp", "/") and len(rest) > 1:
         if isinstance(rest[0], Number) and isinstance(rest[1], Name | Power) and prefix.kind != "/":
             return 2
@@ -89,7 +95,11 @@ def _applied(prefix: Prefix, operand: Node) -> Node:
     if prefix.kind in ("log", "nabla"):
         if isinstance(operand, Operation) and operand.name == "transpose":
             return Operation("transpose", (prefix.around(operand.operands[0]),))
-        if isinstance(operand, Power) and bare(operand.exponent) == "T" and not isinstance(operand.base, Name):
+        if (
+            isinstance(operand, Power)
+            and bare(operand.exponent) == "T"
+            and not isinstance(operand.base, Name)
+        ):
             return Power(prefix.around(operand.base), operand.exponent)
     return prefix.around(operand)
 
@@ -121,7 +131,11 @@ def derivative_of(top: Tokens, bottom: Tokens, parse: Callable[[Tokens], Node]) 
     variables: list[Node] = []
     for start, end in zip(starts, [*starts[1:], len(bottom)], strict=True):
         variable = parse(bottom[start + 1 : end])
-        if isinstance(variable, Power) and isinstance(variable.exponent, Number) and variable.exponent.value <= 6:
+        if (
+            isinstance(variable, Power)
+            and isinstance(variable.exponent, Number)
+            and variable.exponent.value <= 6
+        ):
             variables += [variable.base] * int(variable.exponent.value)
         else:
             is_transposed = _is(variable, "transpose") or isinstance(variable, Power)
@@ -140,20 +154,26 @@ def is_label(name: Name, sup: tuple[Node, ...], *, is_followed: bool) -> bool:
     head = first.head if isinstance(first, Call) else first
     if base == "e" or first == Mark("⊤"):
         return False
-    if len(sup) > 1 or first == Mark("*") or isinstance(first, Group) and isinstance(first.body, Name | Number):
+    if (
+        len(sup) > 1
+        or first == Mark("*")
+        or (isinstance(first, Group) and isinstance(first.body, Name | Number))
+    ):
         return base not in ("γ", "λ")
     if base[-1] in letters.PARAMETERS and first == Number(0):  # type: ignore[arg-type]
         return True
     if not isinstance(head, Name):
         return False
     script = letters.letter(head.base)
-    if len(script) > 1 or script in ("π", "θ", "μ", "V", "λ"):
+    if len(script) > 1 or script in ("π", "θ", "μ", "V", "λ") or (script == "β" and base in "dρVQA"):
         return base not in ("γ", "λ")
     if script in letters.SAMPLE_INDICES and base in "saτrRxyoAGSuθ":
         return True
     if script in "nkm" and (base in "saτ" or (base in "rRAGθ" and bool(name.sub))):
         return True
-    return script not in "Tnk" and ((is_followed and base in "VQAdρJLvq") or (base in "PRp𝒫ℛ" and script == "a"))
+    return script not in "Tnk" and (
+        (is_followed and base in "VQAdρJLvq") or (base in "PRp𝒫ℛ" and script == "a")
+    )
 
 
 def is_applied(name: Name, content: Arguments, functions: Container[str], *, is_raised: bool) -> bool:
@@ -176,6 +196,9 @@ def applied_names(tokens: Sequence[Token]) -> set[str]:
         base = letters.letter_of(token.text)
         if base and tokens[position + 1].text == "(" and tokens[position + 3].text == ")":
             argument = letters.letter(letters.letter_of(tokens[position + 2].text) or "")
-            if argument in (*letters.PARAMETERS, "x", "y", "z", "w", "X", "b") and base not in letters.CONSTANTS:
+            if (
+                argument in (*letters.PARAMETERS, "x", "y", "z", "w", "X", "b")
+                and base not in letters.CONSTANTS
+            ):
                 found.add(base)
     return found

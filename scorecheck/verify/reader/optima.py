@@ -22,10 +22,17 @@ def objective(side: Node, scope: Scope) -> tuple[Value, Optimum | None]:
     if name.base[0] == "∂":
         name = replace(name, base=f"δ{name.base[1:]}")
     if laws.is_policy(name, scope):
-        raise Unread(f"A {node.sense} over policies is not read; one over their parameter is.")
+        if name.scripts not in ((), (Name("θ"),)):
+            raise Unread(f"A {node.sense} over {spelled(name)} is not read.")
+        scope.reading.note("π ranges over any family π_θ")
+        scope.reading.doubt("The optimum over all policies is not computed.")
+        scope.plan.flag("parameter")
+        name = Name("θ")
     if name.sub and name.stem not in letters.PARAMETERS and not letters.is_increment(name.base):
         scope.plan.learn(scope.plan.kinds, spelled(name), "variable")
-    undefined = replace(scope, expanding=tuple(one.definition for one in scope.setting.definitions(name.base)))
+    undefined = replace(
+        scope, expanding=tuple(one.definition for one in scope.setting.definitions(name.base))
+    )
     doubts = len(scope.reading.doubts)
     own = undefined.read(name)
     del scope.reading.doubts[doubts:]
@@ -69,8 +76,8 @@ def _variable_of(node: Extremum) -> tuple[Name, list[Relation]]:
     names, constraints = [], []
     for item in node.over:
         if isinstance(item, Relation) and item.sign == ":":
-            item, condition = item.left, item.right
-            constraints.append(condition)
+            constraints.append(item.right)
+            item = item.left
         if isinstance(item, Relation) and item.sign == "∈" and not item.right.mentions.isdisjoint("ℝΘ"):
             item = item.left
         if isinstance(item, Name):

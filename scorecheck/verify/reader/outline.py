@@ -2,11 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from scorecheck.verify.reader import cues
 from scorecheck.verify.reader.chains import Chain, Chains, Counter, Link, Row, rows_of
 from scorecheck.verify.reader.cleaning import Note, clean
-from scorecheck.verify.reader.declarations import Declaration, Preamble, Role, declaration
+from scorecheck.verify.reader.declarations import (
+    Declaration,
+    Preamble,
+    Role,
+    declaration,
+    is_macro_definition,
+)
 from scorecheck.verify.reader.ellipses import without_ellipses
 from scorecheck.verify.reader.extraction import Extraction, Piece
 from scorecheck.verify.reader.macros import Macros
@@ -31,6 +38,8 @@ class Line:
     is_note: bool = False
     is_enclosed: bool = False
     """It is a note under a brace inside an operator."""
+    known: frozenset[str] = frozenset()
+    """Those of its letters that the document has used or declared before."""
     implies: bool = False
     """A ⇒ follows it."""
 
@@ -121,7 +130,7 @@ class _Outliner:
         self.role = None
 
     def declare(self, piece: Piece) -> None:
-        if piece.text.strip().startswith(("\\newcommand", "\\renewcommand", "\\def", "\\DeclareMath")):
+        if is_macro_definition(piece.text):
             self.macros.expand(tokenize(piece.text))
         elif piece.text.strip():
             found = declaration(piece.text, piece.lines[0], self.macros)
@@ -140,7 +149,7 @@ class _Outliner:
         texts = [token.text for token in cleaned.tokens]
         self.result.texts.update(texts)
         self.result.functions |= applied_names(cleaned.tokens)
-        self.result.has_capital_states |= any(a == "S" and b == "_" for a, b in zip(texts, texts[1:], strict=False))
+        self.result.has_capital_states |= any(a == "S" and b == "_" for a, b in pairwise(texts))
         if piece.kind == "inline" and RELATIONS.keys().isdisjoint(texts):
             self.describe(piece, cleaned.tokens)
             return
@@ -161,7 +170,9 @@ class _Outliner:
         if kind and (head := head_of(self.result.parse(tokens))):
             is_function = tokens[-1].text == ")"
             if not is_function or "matrix" in kind:
-                self.result.declarations.append((self.sentence[1], Declaration(piece.lines[0], kinds={spelled(head): kind})))
+                self.result.declarations.append(
+                    (self.sentence[1], Declaration(piece.lines[0], kinds={spelled(head): kind}))
+                )
 
     def note(self, note: Note, rows: list[Row]) -> Line | None:
         """Return the claim under a brace, as in \\underbrace{x}_{= 0}. Words end it."""
@@ -172,16 +183,30 @@ class _Outliner:
         while said and said[-1].text in ("-", ",", "(", ";"):
             said.pop()
         row = next((row for row in rows if row.tokens[-1].line >= note.braced[0].line), rows[-1])
-        if len(said) < 2 or said[0].text not in RELATIONS or any(t.text in RELATIONS for _, t in outermost(said[1:])):
+        if (
+            len(said) < 2
+            or said[0].text not in RELATIONS
+            or any(t.text in RELATIONS for _, t in outermost(said[1:]))
+        ):
             return None
         chain = Chain(row, "", list(note.braced), [Link(said[0], row, said[1:], row.label)])
-        return Line(chain, 0, role=self.role if self.role == "skipped" else None, is_note=True, is_enclosed=note.enclosed)
+        return Line(
+            chain,
+            0,
+            role=self.role if self.role == "skipped" else None,
+            is_note=True,
+            is_enclosed=note.enclosed,
+        )
 
     def finished(self) -> Outline:
         lines = self.result.lines
+        seen = {name[:1] for _, one in self.result.declarations for name in one.kinds}
         for line in lines:
             line.sides = [self.side(tokens) for tokens in line.chain.sides] if line.links else []
-        for line, following in zip(lines, lines[1:], strict=False):
+            mentions = {name for side in line.sides if isinstance(side, Node) for name in side.mentions}
+            line.known = frozenset(mentions & seen)
+            seen |= mentions
+        for line, following in pairwise(lines):
             line.implies = following.chain.connector == "⇒"
             if following.chain.connector in _CONSTRAINTS and following.piece is line.piece:
                 _constrain(line, following)
@@ -198,4 +223,6 @@ def _constrain(line: Line, constraint: Line) -> None:
     """Move the constraint of `argmax f s.t. g = c` under its operator."""
     if len(constraint.sides) == 2 and all(isinstance(side, Node) for side in constraint.sides):
         relation = Relation(constraint.sides[0], constraint.links[0].relation, constraint.sides[1])  # type: ignore[arg-type]
-        line.sides = [replace(s, over=(*s.over, relation)) if isinstance(s, Extremum) else s for s in line.sides]
+        line.sides = [
+            replace(s, over=(*s.over, relation)) if isinstance(s, Extremum) else s for s in line.sides
+        ]

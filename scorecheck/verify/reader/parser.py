@@ -1,4 +1,7 @@
-"""A precedence parser for cleaned tokens. Whether f(x + y) applies or multiplies is up to a table of functions."""
+"""A precedence parser for cleaned tokens.
+
+Whether f(x + y) applies or multiplies is up to a table of functions.
+"""
 
 import re
 from collections.abc import Callable, Container
@@ -10,6 +13,7 @@ from scorecheck.verify.reader.letters import letter_of
 from scorecheck.verify.reader.operators import Item, Prefix, bind, derivative_of, is_applied, is_label
 from scorecheck.verify.reader.problems import MAX_DIGITS, MAX_NESTING, IllFormed, Unread, over_limit, too_deep
 from scorecheck.verify.reader.syntax import (
+    CIRCLE,
     PRIME,
     Arguments,
     Array,
@@ -110,15 +114,8 @@ class _Parser:
         return self.single(self.enclosed("}"))
 
     def single(self, content: Arguments) -> Node:
-        if not content.all:
-            raise IllFormed("A pair of brackets is empty.", code="missing-operand")
-        if content.given or content.parameters:
-            listed = "; ".join(sorted(content.mentions))
-            raise IllFormed(
-                f"Brackets with a `|` or `;` ({listed}) follow no density or expectation.",
-                code="missing-operand",
-                hint="a name such as P may be missing before the bracket.",
-            )
+        if not content.all or content.given or content.parameters:
+            raise Unread("Brackets that are empty, or hold a `|` or `;`, follow no density or expectation.")
         return content.items[0] if len(content.items) == 1 else Array(content.items)
 
     def relation(self) -> Node:
@@ -129,7 +126,9 @@ class _Parser:
         return node
 
     def sum(self) -> Node:
-        if self.open and self.peek() in (":", "<", "\\le", "}") or self.peek(-1) == ":" and self.peek() in _ENDS:
+        if (self.open and self.peek() in (":", "<", "\\le", "}")) or (
+            self.peek(-1) == ":" and self.peek() in _ENDS
+        ):
             return Mark("")
         terms: list[Node] = []
         while not terms or self.peek() in ("+", "-"):
@@ -142,7 +141,9 @@ class _Parser:
         # min and max reach to the end of the side.
         for position, term in enumerate(terms[:-1]):
             if isinstance(term, Extremum) and position == 0 and not self.open:
-                return replace(term, body=Plus((term.body, *terms[1:]))) if _reaches(term, terms[1:]) else node
+                return (
+                    replace(term, body=Plus((term.body, *terms[1:]))) if _reaches(term, terms[1:]) else node
+                )
         return node
 
     def product(self) -> Node:
@@ -163,7 +164,7 @@ class _Parser:
             else:
                 items.append(self.item())
         if not items:
-            if self.peek() in CLOSERS and self.peek() not in self.open:
+            if self.peek() in CLOSERS and (self.peek() not in self.open or self.peek() == "}"):
                 raise self.unexpected()
             raise IllFormed("A sign lacks its operand.", code="missing-operand")
         return times(bind(items))
@@ -195,7 +196,9 @@ class _Parser:
     def item(self) -> Item:
         text = self.peek()
         base = letter_of(text)
-        if base and (letters.letter(base) == "𝔼" or letters.word(base) in letters.MOMENTS or self.is_plain_mean()):
+        if base and (
+            letters.letter(base) == "𝔼" or letters.word(base) in letters.MOMENTS or self.is_plain_mean()
+        ):
             self.take()
             return self.moment(letters.MOMENTS.get(letters.word(base), "E"))
         if base or (text == "\\partial" and self.peek(-2) == "_" and self.peek(-3) in _EXTREMA):
@@ -250,7 +253,9 @@ class _Parser:
             sub, sup, primes = self.scripts()
             if primes:
                 raise Unread("A prime on a bracket has no known meaning.")
-            if sub.all and not (isinstance(node, Operation) and node.name == "norm" and sub.all == (Number(Fraction(2)),)):
+            if sub.all and not (
+                isinstance(node, Operation) and node.name == "norm" and sub.all == (Number(Fraction(2)),)
+            ):
                 is_point = all(isinstance(part, Relation) for part in sub.all)
                 node = At(node, sub.all) if is_point else Component(node, sub.all)
             node = self.raised(node, sup)
@@ -275,7 +280,8 @@ class _Parser:
         name = Name(base + PRIME * primes, sub.all)
         if sup.all and is_label(name, sup.all, is_followed=self.peek() == "("):
             name, sup = replace(name, sup=sup.all), _NOTHING
-        node: Node = name
+        is_after_two = self.position > 1 and self.peek(-2) == "2"
+        node: Node = CIRCLE if name == Name("π") and is_after_two and self.peek() != "(" else name
         is_word = len(letters.letter(base)) > 1 and not letters.is_increment(base)
         takes_any_bracket = is_word or base in ("𝟙", "ℙ", "H") or Name("KL") in name.sub
         if applies and self.peek() in (_BRACKETS if takes_any_bracket else "(") and self.peek():
@@ -343,7 +349,9 @@ class _Parser:
         if text == "\\partial":
             if not sub.all:
                 raise Unread("A ∂ outside a fraction needs a subscript.")
-            variables = tuple(Name("θ", (part,)) if bare(part) in letters.INDICES else part for part in sub.all)
+            variables = tuple(
+                Name("θ", (part,)) if bare(part) in letters.INDICES else part for part in sub.all
+            )
         transposes = sup.all in ((Mark("⊤"),), (Name("T"),))
         if sup.all and not transposes:
             if sup.all != (Number(Fraction(2)),):
@@ -358,14 +366,22 @@ class _Parser:
         if not sub.all and self.peek() in _BRACKETS and "arg" not in text:
             return self.scripted(Operation(text[1:], self.enclosed(OPENERS[self.take()]).all))
         is_argument = "arg" in text
-        return Prefix("extremum", lambda body: Extremum("max" if "max" in text else "min", is_argument, sub.all, body))
+        return Prefix(
+            "extremum", lambda body: Extremum("max" if "max" in text else "min", is_argument, sub.all, body)
+        )
 
     def function(self, text: str) -> Item:
         sub, sup, _ = self.scripts()
         if sub.all and sub.all != (Name("e"),):
             raise Unread("Only the natural logarithm is read.")
         if self.peek() in _BRACKETS:
-            operand = self.single(self.enclosed(OPENERS[self.take()]))
+            content = self.enclosed(OPENERS[self.take()])
+            if content.given or content.parameters:
+                message = f"{text[1:]} is applied to the arguments of a density, and to no density."
+                raise IllFormed(
+                    message, code="missing-operand", hint="a name such as P is missing before the bracket."
+                )
+            operand = self.single(content)
             return self.scripted(self.raised(Operation(text[1:], (Group(operand),)), sup))
         return Prefix(text[1:], lambda body: self.raised(Operation(text[1:], (body,)), sup))
 
@@ -392,7 +408,9 @@ class _Parser:
         if self.peek() == "\\cases":
             raise Unread("A definition by cases is not read.")
         rest = self.tokens[self.position :]
-        first_row = rest[: next((n for n, token in enumerate(rest) if token.text in ("\\\\", "\\end{matrix}")), 0)]
+        first_row = rest[
+            : next((n for n, token in enumerate(rest) if token.text in ("\\\\", "\\end{matrix}")), 0)
+        ]
         columns = 1 + sum(token.text == "&" for _, token in outermost(first_row))
         return self.scripted(Array(self.enclosed("\\end{matrix}").all, columns))
 

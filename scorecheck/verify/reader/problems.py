@@ -19,6 +19,10 @@ class Problem(Exception):
         super().__init__(message)
         self.message, self.code, self.hint = message, code, hint
 
+    def as_unread(self) -> "Unread":
+        """Return the problem as one that raises no alarm."""
+        return Unread(self.message, code=self.code, hint=self.hint)
+
 
 class Unread(Problem):
     """Some token could not be given a meaning."""

@@ -1,4 +1,4 @@
-"""The horizon and batch size that a step's indices call for, and the facts that keep free indices in range."""
+"""The horizon and batch size that a step's indices call for, and the bounds on its free indices."""
 
 from collections.abc import Iterable, Sequence
 
@@ -11,11 +11,18 @@ from scorecheck.verify.reader.scope import Reading
 
 def _size(bound: Linear | None, names: Iterable[str]) -> bool:
     """Return whether a bound is one of these letters, plus or minus a number."""
-    return bound is not None and len(bound.slopes) == 1 and bound.slopes[0][1] == 1 and bound.slopes[0][0].name in names
+    return (
+        bound is not None
+        and len(bound.slopes) == 1
+        and bound.slopes[0][1] == 1
+        and bound.slopes[0][0].name in names
+    )
 
 
 def _greatest(bounds: Sequence[Linear]) -> Linear:
-    return max((bound for bound in bounds if bound.slopes == bounds[0].slopes), key=lambda bound: bound.constant)
+    return max(
+        (bound for bound in bounds if bound.slopes == bounds[0].slopes), key=lambda bound: bound.constant
+    )
 
 
 def _start(spans: Iterable[Extent], default: int) -> int:
@@ -36,7 +43,9 @@ def settle(reading: Reading) -> None:
     last = None if plan.has("endless") else _greatest(sizes).term if sizes else plan.horizon[1]
     plan.settle("horizon", (_start((span for _, span in reading.times), 0), last))
     counts = [span.high for span in reading.samples if span.is_written and span.high]
-    counts = [high for high in counts if _size(high, letters.SIZES | {"k"})] or [high for high in counts if not high.slopes]
+    counts = [high for high in counts if _size(high, letters.SIZES | {"k"})] or [
+        high for high in counts if not high.slopes
+    ]
     plan.settle("batch", (_start(reading.samples, 1), _greatest(counts).term if counts else plan.batch[1]))
 
 

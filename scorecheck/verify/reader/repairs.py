@@ -2,12 +2,21 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 
 from scorecheck.verify.reader.cleaning import clean
 from scorecheck.verify.reader.letters import letter_of
 from scorecheck.verify.reader.problems import Problem
-from scorecheck.verify.reader.tokens import CLOSERS, OPENERS, Token, Tokens, closing, latex, outermost, tokenize
+from scorecheck.verify.reader.tokens import (
+    CLOSERS,
+    OPENERS,
+    Token,
+    Tokens,
+    closing,
+    latex,
+    outermost,
+    tokenize,
+)
 
 MAX_EDITS = 48
 """For each side."""
@@ -22,12 +31,14 @@ class Edit:
     tokens: list[Token]
 
 
-def repair(sides: Sequence[Tokens], is_proved: Callable[[Tokens, Tokens], bool]) -> tuple[str, str] | None:
+def repair(
+    sides: Sequence[Tokens], is_proved: Callable[[Tokens, Tokens], bool], *, is_costly: bool
+) -> tuple[str, str] | None:
     """Return the code and the hint of the first edit, to either side, after which the step is proved."""
     if sum(map(len, sides)) > MAX_EDITED_TOKENS:
         return None
     texts = [token.text for side in sides for token in side]
-    budgets = [MAX_EDITS, MAX_EDITS]
+    budgets = [MAX_EDITS // 16 if is_costly else MAX_EDITS] * 2
     for editor in (_discounts, _gradients, _swaps, _constants, _signs, _indices, _factors):
         for which in (1, 0):
             for edit in islice(editor(sides[which], texts), budgets[which]):
@@ -36,7 +47,9 @@ def repair(sides: Sequence[Tokens], is_proved: Callable[[Tokens, Tokens], bool])
                 try:
                     if is_proved(*edited):
                         name = ("left", "right")[which]
-                        hint = f"the step is proved with {edit.description.format(name)}: {latex(edit.tokens)}"
+                        hint = (
+                            f"the step is proved with {edit.description.format(name)}: {latex(edit.tokens)}"
+                        )
                         return edit.code, hint
                 except Problem:
                     continue
@@ -78,13 +91,19 @@ def _gradients(side: Tokens, texts: Sequence[str]) -> Iterator[Edit]:
         return
     for position in _places(side, "\\log"):
         if not any(token.text in ("\\nabla", "\\partial") for token in side[max(0, position - 6) : position]):
-            yield Edit("missing-gradient", "a ∇ before a logarithm on the {}", _spliced(side, position, position, "\\nabla_\\theta"))
+            yield Edit(
+                "missing-gradient",
+                "a ∇ before a logarithm on the {}",
+                _spliced(side, position, position, "\\nabla_\\theta"),
+            )
     for position in _places(side, "\\nabla"):
         end = _after_scripts(side, position)
         if end < len(side) and side[end].text == "\\log":
             yield Edit("missing-logarithm", "a logarithm removed on the {}", _spliced(side, end, end + 1, ""))
         elif end < len(side) and side[end].text in ("\\pi", "P", "p", "q"):
-            yield Edit("missing-logarithm", "a logarithm after ∇ on the {}", _spliced(side, end, end, "\\log"))
+            yield Edit(
+                "missing-logarithm", "a logarithm after ∇ on the {}", _spliced(side, end, end, "\\log")
+            )
 
 
 def _swaps(side: Tokens, _: Sequence[str]) -> Iterator[Edit]:
@@ -93,7 +112,11 @@ def _swaps(side: Tokens, _: Sequence[str]) -> Iterator[Edit]:
         end = _group_end(side, middle)
         if side[position + 2].text not in ("\\partial", "1"):
             swapped = [*side[middle:end], *side[position + 1 : middle]]
-            yield Edit("swapped-arguments", "a fraction on the {} turned over", _spliced(side, position + 1, end, swapped))
+            yield Edit(
+                "swapped-arguments",
+                "a fraction on the {} turned over",
+                _spliced(side, position + 1, end, swapped),
+            )
     for start in _places(side, "(", "["):
         end, depth, bars = _group_end(side, start) - 1, 0, []
         for position in range(start + 1, end):
@@ -101,7 +124,11 @@ def _swaps(side: Tokens, _: Sequence[str]) -> Iterator[Edit]:
             bars += [position] if depth == 0 and side[position].text == "\\|" else []
         if len(bars) == 1:
             swapped = [*side[bars[0] + 1 : end], side[bars[0]], *side[start + 1 : bars[0]]]
-            yield Edit("swapped-arguments", "the divergence's arguments swapped on the {}", _spliced(side, start + 1, end, swapped))
+            yield Edit(
+                "swapped-arguments",
+                "the divergence's arguments swapped on the {}",
+                _spliced(side, start + 1, end, swapped),
+            )
 
 
 def _multiplied(side: Tokens, factor: str) -> list[Token]:
@@ -117,7 +144,9 @@ def _constants(side: Tokens, texts: Sequence[str]) -> Iterator[Edit]:
         return
     for start in _places(side, "\\frac"):
         if [token.text for token in side[start + 1 : start + 7]] == ["{", "1", "}", "{", "2", "}"]:
-            yield Edit("wrong-constant", "a factor 1/2 removed on the {}", _spliced(side, start, start + 7, ""))
+            yield Edit(
+                "wrong-constant", "a factor 1/2 removed on the {}", _spliced(side, start, start + 7, "")
+            )
     factors = {"1/2": "\\frac{1}{2}", "2": "2"}
     for size in (size for size in "mNnKG" if size in texts and "\\sum" in texts):
         factors[f"({size} - 1)/{size}"] = f"\\frac{{{size}-1}}{{{size}}}"
@@ -155,7 +184,7 @@ def _indices(side: Tokens, texts: Sequence[str]) -> Iterator[Edit]:
     scripts = _in_script(side)
     following = [token.text for token in side[1:]] + ["", ""]
     letters = [letter for letter in _INDICES if letter in texts]
-    has_prime = any(a == "t" and b == "'" for a, b in zip(texts, texts[1:], strict=False))
+    has_prime = any(a == "t" and b == "'" for a, b in pairwise(texts))
     options = [*letters, *(["t'"] if has_prime else [])]
     places = [n for n in _places(side, *letters) if scripts[n] and following[n] != "="]
     sums = _places(side, "\\sum", "\\prod")
@@ -165,7 +194,9 @@ def _indices(side: Tokens, texts: Sequence[str]) -> Iterator[Edit]:
         own = "".join(token.text for token in side[sums[-1] + 3 : sums[-1] + 5]).rstrip("=}")
         for letter in (letter for letter in letters if letter != own and own in options):
             tokens = list(side)
-            for position in reversed([n for n in places if n > body and side[n].text == letter and following[n] != "'"]):
+            for position in reversed(
+                [n for n in places if n > body and side[n].text == letter and following[n] != "'"]
+            ):
                 if side[position - 1].text != "-":
                     tokens = _spliced(tokens, position, position + 1, own)
             yield Edit("wrong-index", f"{own} in place of {letter} in the last sum on the {{}}", tokens)
@@ -175,14 +206,22 @@ def _indices(side: Tokens, texts: Sequence[str]) -> Iterator[Edit]:
             yield Edit("missing-sum", "a sum over t on the {}", _spliced(side, start, start, "\\sum_t"))
     for position in (n + 1 for n in _places(side, "=") if scripts[n] and "t" in letters):
         end = next(n for n in range(position, len(side)) if side[n].text == "}")
-        for start in ("0", "t", "t+1"):
-            if start != latex(side[position:end]).replace(" ", ""):
-                yield Edit("wrong-index", f"a sum on the {{}} starting at {start}", _spliced(side, position, end, start))
+        for limit in ("0", "t", "t+1"):
+            if limit != latex(side[position:end]).replace(" ", ""):
+                yield Edit(
+                    "wrong-index",
+                    f"a sum on the {{}} starting at {limit}",
+                    _spliced(side, position, end, limit),
+                )
     for position in reversed(places):
         end = position + 1 + (following[position] == "'")
         old = "".join(token.text for token in side[position:end])
         is_shifted = following[end - 1] in ("+", "-") and following[end] == "1"
-        replacements = [(end + 2, old)] if is_shifted else [(end, f"{old}+1"), *((end, new) for new in options if new != old)]
+        replacements = (
+            [(end + 2, old)]
+            if is_shifted
+            else [(end, f"{old}+1"), *((end, new) for new in options if new != old)]
+        )
         if side[position - 2].text == "^" and old != "t" and "t" in letters:
             replacements.insert(0, (end, f"{old}-t"))
         for stop, new in replacements:
@@ -195,6 +234,19 @@ def _factors(side: Tokens, texts: Sequence[str]) -> Iterator[Edit]:
     for name in ("\\gamma", "\\lambda"):
         for position, token in enumerate(side):
             letter = (letter_of(token.text) or " ")[0]
-            if not scripts[position] and position and (letter in "VQAGv" or token.text == "\\sum") and "\\nabla" not in texts:
-                yield Edit("missing-factor", f"a factor {letter_of(name)} on the {{}}", _spliced(side, position, position, name))
-    yield Edit("wrong-power", "the {} side squared", _spliced([Token("("), *side, Token(")")], len(side) + 2, len(side) + 2, "^2"))
+            if (
+                not scripts[position]
+                and position
+                and (letter in "VQAGv" or token.text == "\\sum")
+                and "\\nabla" not in texts
+            ):
+                yield Edit(
+                    "missing-factor",
+                    f"a factor {letter_of(name)} on the {{}}",
+                    _spliced(side, position, position, name),
+                )
+    yield Edit(
+        "wrong-power",
+        "the {} side squared",
+        _spliced([Token("("), *side, Token(")")], len(side) + 2, len(side) + 2, "^2"),
+    )

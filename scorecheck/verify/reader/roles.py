@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from scorecheck.verify.reader import cues, letters
-from scorecheck.verify.reader.definitions import Definition, is_pattern, named_inside, refers_to
+from scorecheck.verify.reader.definitions import Definition, is_pattern, named_inside
 from scorecheck.verify.reader.expansion import has_own_meaning
 from scorecheck.verify.reader.functions import is_textbook
 from scorecheck.verify.reader.outline import Line
@@ -18,15 +18,38 @@ from scorecheck.verify.reader.syntax import (
     Negative,
     Node,
     Number,
+    Plus,
     Relation,
     head_of,
 )
 
 DEFINING = (":=", "=:", "←")
-JUDGED = ("=", "≡", "≈", "∝", "≤", "<", "≥", ">")
+JUDGED = ("=", "≡", ":=", "=:", "≈", "∝", "≤", "<", "≥", ">")
 _ASIDES = ("where", "with", "and")
-_CONDITIONS = ("for", "if", "iff", "when", "whenever", "given", "such that", "subject to", "s.t", "st", "s. t", "s t")
-_OPERATOR_TOKENS = ("\\sum", "\\int", "\\prod", "\\nabla", "\\partial", "\\mathbb{E}", "\\text{KL}", "\\text{Var}")
+_CONDITIONS = (
+    "for",
+    "if",
+    "iff",
+    "when",
+    "whenever",
+    "given",
+    "such that",
+    "subject to",
+    "s.t",
+    "st",
+    "s. t",
+    "s t",
+)
+_OPERATOR_TOKENS = (
+    "\\sum",
+    "\\int",
+    "\\prod",
+    "\\nabla",
+    "\\partial",
+    "\\mathbb{E}",
+    "\\text{KL}",
+    "\\text{Var}",
+)
 
 
 def relations(line: Line) -> Iterator[Relation]:
@@ -48,13 +71,26 @@ def is_setting(line: Line) -> bool:
         return True
     sides = [side.body if isinstance(side, Negative) else side for side in line.sides]
     first = sides[0]
-    if isinstance(first, Name) and first.is_bare and first.stem in letters.INDICES - {"ℓ", "h"} | letters.HORIZONS:
+    if (
+        isinstance(first, Name)
+        and first.is_bare
+        and first.stem in letters.INDICES - {"ℓ", "h"} | letters.HORIZONS
+    ):
         return not has_operator(line) or first.stem == "t"
-    if line.links[0].relation in DEFINING or not all(isinstance(side, Name | Number | Mark) for side in sides):
+    if line.links[0].relation in DEFINING or not all(
+        isinstance(side, Name | Number | Mark) for side in sides
+    ):
         return False
     if not isinstance(first, Name) or line.links[0].relation != "=":
-        return not any(isinstance(side, Name) and side.scripts and side.stem not in letters.PARAMETERS for side in sides)
-    is_variable = first.stem in (*letters.CONSTANTS, *letters.SIZES - {"G", "L"}, *letters.PARAMETERS, *"sSaxπ")
+        return not any(
+            isinstance(side, Name) and side.scripts and side.stem not in letters.PARAMETERS for side in sides
+        )
+    is_variable = first.stem in (
+        *letters.CONSTANTS,
+        *letters.SIZES - {"G", "L"},
+        *letters.PARAMETERS,
+        *"sSaxπ",
+    )
     return is_variable and (first.is_bare or first.stem in (*letters.PARAMETERS, *"sSaπ"))
 
 
@@ -77,12 +113,9 @@ def is_condition(line: Line) -> bool:
 def is_aside(line: Line) -> bool:
     words = line.piece.lead.replace(",", " ").split()
     after_formula = words[words.index("§") :] if "§" in words else []
-    return line.chain.connector in (*_ASIDES, ",") or any(word.lower() in ("where", "with") for word in after_formula)
-
-
-def is_local(line: Line, following: Line | None) -> bool:
-    """Return whether a line is the first half of `A ⇒ B` on one row."""
-    return line.implies and following is not None and following.chain.row is line.links[-1].row
+    return line.chain.connector in (*_ASIDES, ",") or any(
+        word.lower() in ("where", "with") for word in after_formula
+    )
 
 
 def definition_in(line: Line, position: int) -> Definition | None:
@@ -97,14 +130,18 @@ def definition_in(line: Line, position: int) -> Definition | None:
         name, body = inner
     elif link.relation == "=:" or not _may_be_named(left, position, is_forced=is_forced):
         is_last = position == len(line.links) - 1
-        if not (link.relation == "=:" or is_last) or not _may_be_named(right, position + 1, is_forced=is_forced):
+        if not (link.relation == "=:" or is_last) or not _may_be_named(
+            right, position + 1, is_forced=is_forced
+        ):
+            return None
+        if link.relation == "=" and isinstance(right, Name | Call) and right.mentions <= line.known:
             return None
         name, body = right, left
     if not isinstance(name, Name | Call):
         return None
     piece = link.row.piece
     readable = body if isinstance(body, Node) else None
-    return Definition(name, readable, link.sign.line, piece.place, line.order, is_aside(line))
+    return Definition(name, readable, link.sign.line, piece.place, line.order, is_aside=is_aside(line))
 
 
 def _may_be_named(side: object, position: int, *, is_forced: bool) -> bool:
@@ -113,13 +150,20 @@ def _may_be_named(side: object, position: int, *, is_forced: bool) -> bool:
     if is_forced or position == 0:
         return True
     head = head_of(side)
-    is_known = head is not None and head.base in letters.VALUES.keys() | letters.OBJECTIVES | {"G", "I", "s", "a"} | letters.INDICES | letters.SIZES
+    is_known = (
+        head is not None
+        and head.base
+        in letters.VALUES.keys() | letters.OBJECTIVES | {"G", "I", "s", "a"} | letters.INDICES | letters.SIZES
+    )
+    is_known = is_known or (isinstance(side, Name) and side.base in letters.SMALL and side.is_bare)
     return not (is_known or has_own_meaning(side) or is_textbook(side))
 
 
 def is_update(definition: Definition, relation: str) -> bool:
+    """Return whether it assigns a new value, as θ = θ + α g does."""
     is_parameter = definition.head.stem in (*letters.PARAMETERS, "w")
-    return relation == "←" or (is_parameter and bool(definition.body) and refers_to(definition.body, definition.name))  # type: ignore[arg-type]
+    is_increased = isinstance(definition.body, Plus) and definition.name == definition.body.terms[0]
+    return relation == "←" or is_increased or (is_parameter and definition.is_recursive)
 
 
 def is_listing(definition: Definition) -> bool:
@@ -131,6 +175,9 @@ def is_listing(definition: Definition) -> bool:
 
 def is_density(definition: Definition) -> bool:
     name = definition.name
-    return isinstance(name, Call) and letters.letter(name.head.base) in letters.DENSITIES and bool(name.arguments.items) and not (
-        name.head.base == "q" and "s" in name.mentions and not name.arguments.given
+    return (
+        isinstance(name, Call)
+        and letters.letter(name.head.base) in letters.DENSITIES
+        and bool(name.arguments.items)
+        and not (name.head.base == "q" and "s" in name.mentions and not name.arguments.given)
     )

@@ -26,13 +26,19 @@ class History:
 
 def history_in(conditions: Sequence[Node], scope: Scope) -> History | None:
     """Return the history that conditions such as τ_{:t}, `s_{0:t}, a_{0:t-1}` or `s_0, a_0, …, s_t` spell."""
-    conditions = [part for node in conditions for part in (node.entries if isinstance(node, Array) else (node,))]
+    conditions = [
+        part for node in conditions for part in (node.entries if isinstance(node, Array) else (node,))
+    ]
     if Mark("…") in conditions:
         part = scope.read(conditions[-1]).term
         if not isinstance(part, State | Action):
             raise Unread("A condition with … does not end in a state or an action.")
         return History(part.time, isinstance(part, Action))
-    ends = {node.stem.lower(): end_of(node, scope) for node in conditions if isinstance(node, Name) and trajectories.is_stretch(node)}
+    ends = {
+        node.stem.lower(): end_of(node, scope)
+        for node in conditions
+        if isinstance(node, Name) and trajectories.is_stretch(node)
+    }
     if not ends:
         return None
     if len(ends) < len(conditions) or None in ends.values() or set(ends) not in ({"τ"}, {"s", "a"}):
@@ -41,7 +47,9 @@ def history_in(conditions: Sequence[Node], scope: Scope) -> History | None:
     assert time is not None
     trajectories.record(time, scope, acts=False)
     if "τ" in ends:
-        return History(time, not scope.reading.either("past", "the past ends with a state, before its action"))
+        return History(
+            time, not scope.reading.either("past", "the past ends with a state, before its action")
+        )
     if ends["a"] not in (time, shifted(time, -1)):
         raise Unread("The states and actions of a past end at different times.")
     return History(time, ends["a"] is time)
@@ -85,7 +93,11 @@ def path_mean(body: Term, path: Var, law: Law, given: Sequence[Event] | History,
         return build.path_mean(path, policy, body)
     outer = trajectories.path(scope)
     taken = body.free | outer.free | policy.free
-    inner = fresh(path.name, path.sort, taken if isinstance(given, History) else taken.union(*(e.value.free for e in given)))
+    inner = fresh(
+        path.name,
+        path.sort,
+        taken if isinstance(given, History) else taken.union(*(e.value.free for e in given)),
+    )
     body = substitute(body, {path: inner})
     if isinstance(given, History):
         action = Action(outer, given.time) if given.has_action else None
@@ -94,7 +106,11 @@ def path_mean(body: Term, path: Var, law: Law, given: Sequence[Event] | History,
         raise Unread("A mean over a trajectory is conditioned on something that has no time.")
     known = {laws.on(inner, event.variable): event.value for event in given}
     start = next((part for part in known if isinstance(part, State)), None)
-    if start is not None and set(known) <= {start, Action(inner, start.time)} and is_from(start.time, body, inner):
+    if (
+        start is not None
+        and set(known) <= {start, Action(inner, start.time)}
+        and is_from(start.time, body, inner)
+    ):
         return Rollout(inner, policy, body, start.time, known[start], known.get(Action(inner, start.time)))
     return build.path_mean(inner, policy, replace_parts(body, known), list(known.items()))
 
@@ -103,7 +119,9 @@ def is_from(time: Term, body: Term, path: Var) -> bool:
     """Return whether a term looks at no step of the path before `time`."""
     now = Linear.of(time)
     return all(
-        span.low is not None and (span.low - now).constant >= 0 and all(slope > 0 for _, slope in (span.low - now).slopes)
+        span.low is not None
+        and (span.low - now).constant >= 0
+        and all(slope > 0 for _, slope in (span.low - now).slopes)
         for _, span in trajectories.parts_of(body, path)
     )
 
@@ -113,6 +131,8 @@ def looks_past(part: Term, body: Term, path: Var) -> bool:
     assert isinstance(part, State | Action)
     for other, span in trajectories.parts_of(body, path):
         latest = Linear.of(part.time) - (isinstance(other, Action) and isinstance(part, State))
-        if span.high is None or (not latest.is_at_least(span.high) and (span.low != span.high or span.high.is_at_least(latest))):
+        if span.high is None or (
+            not latest.is_at_least(span.high) and (span.low != span.high or span.high.is_at_least(latest))
+        ):
             return True
     return False

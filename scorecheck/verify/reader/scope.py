@@ -1,8 +1,8 @@
 """The state of one reading of one step.
 
-A symbol's meaning often shows only further on: g is a vector because gᵀ follows. So a step is read again until
-its `Plan` stops changing. Where the text is ambiguous, `Reading.choose` picks one meaning, and the step is read
-again for each of the others.
+A symbol's meaning often shows only further on: g is a vector because gᵀ follows. So a step is read again
+until its `Plan` stops changing. Where the text is ambiguous, `Reading.choose` picks one meaning, and the step
+is read again for each of the others.
 """
 
 from __future__ import annotations
@@ -62,6 +62,8 @@ class Setting:
     is_discounted: bool = False
     """It has defined a return or a value with γ."""
     has_fisher: bool = False
+    speaks_of_estimates: bool = False
+    """The step's sentence does, so that a side of one sample is an estimator."""
 
 
 @dataclass
@@ -91,7 +93,8 @@ class Plan:
 
     def forget_unconfirmed(self) -> None:
         """Drop the densities that only an earlier pass saw, when it knew less."""
-        for table in (self.uses, self.laws):
+        tables: tuple[dict[Any, Any], ...] = (self.uses, self.laws)
+        for table in tables:
             for key in [key for key in table if key not in self.confirmed]:
                 del table[key]
                 self.has_changed = True
@@ -148,6 +151,8 @@ class Reading:
     facts: dict[Term, None] = field(default_factory=dict)
     regrouped: dict[Node, Node] = field(default_factory=dict)
     """Where this reading gives an operator another reach than the parser did."""
+    is_unlikely: bool = False
+    """It goes against a fixed idiom, so it can forbid an alarm but proves nothing."""
     nodes: int = 0
 
     def choose(self, key: str, options: Sequence[Option]) -> Option:
@@ -209,13 +214,16 @@ class Scope:
 
     def kind(self, name: Name) -> str:
         """Return what a symbol has been declared or found to be."""
-        key, declared = spelled(name), self.setting.kinds
+        key, declared = name.key, self.setting.kinds
         if name.stem in letters.INDICES and isinstance(value := self.bound.get(key), Value):
             return "coordinate" if sort_of(value.term) is self.plan.axis else ""
         return declared.get(key) or declared.get(name.base) or self.plan.kinds.get(key, "")
 
     def variable(self, name: str, sort: Sort) -> Var:
-        """Return a variable to bind here. It may hide a free one, but captures nothing that a name stands for."""
+        """Return a variable to bind here.
+
+        It may hide a free one, but captures nothing that a name stands for.
+        """
         taken = {inner.variable for inner in self.ranges}
         for value in self.bound.values():
             for term in (value.term,) if isinstance(value, Value) else value.parameters:

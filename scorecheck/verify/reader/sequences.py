@@ -39,7 +39,11 @@ def _prefix(node: Node) -> Relation | None:
 
 
 def as_steps(node: Node, scope: Scope) -> Node:
-    if isinstance(node, Call) and any(map(_prefix, node.arguments.all)):
+    if (
+        not node.mentions.isdisjoint(_RESPONSES)
+        and not scope.plan.has("tokens")
+        and any(map(_prefix, node.walk()))
+    ):
         scope.plan.flag("tokens")
     if not scope.plan.has("tokens"):
         return node
@@ -75,26 +79,46 @@ def _call(node: Call, scope: Scope) -> Node:
     if prefix is None:
         if not is_density:
             # Any function of a whole response, where R(τ) would be a sum of step rewards.
-            head = Name("R", node.head.sub, (Name("response"),)) if node.head.base in letters.REWARDS else node.head
+            head = (
+                Name("R", node.head.sub, (Name("response"),))
+                if node.head.base in letters.REWARDS
+                else node.head
+            )
             return Call(head, Arguments((replace(first, base="τ"), *others)))
         scripts = (*first.sub, Name("t"))
-        step = Call(node.head, Arguments((Name("a", scripts, first.sup),), (Name("s", scripts, first.sup),), others))
+        step = Call(
+            node.head, Arguments((Name("a", scripts, first.sup),), (Name("s", scripts, first.sup),), others)
+        )
         return Big(True, (Name("t"),), None, step)
     owner = next(part for part in responses if _prefix(part))
     numbers = tuple(script for script in owner.sub if script is not prefix)
     tokens = [part for part in responses if not _prefix(part)]
     time = tokens[0].sub[-1] if tokens and tokens[0].sub else prefix.right
-    is_aligned = (prefix.sign == "<" and prefix.right == time) or (prefix.sign == ":" and bool(tokens) and prefix.right != time)
+    is_aligned = (prefix.sign == "<" and prefix.right == time) or (
+        prefix.sign == ":" and bool(tokens) and prefix.right != time
+    )
     if not is_aligned and (tokens or prefix.sign == "<"):
         raise Unread("A token is read only after the tokens just before it.")
     state, action = (Name(base, (*numbers, time), owner.sup) for base in "sa")
     if is_density:
-        return Call(node.head, Arguments((action if tokens else node.arguments.items[0],), (state,), tuple(p for p in others if p not in node.arguments.items)))
-    return Call(node.head, Arguments((state, action, *others) if tokens or not is_aligned else (state, *others)))
+        return Call(
+            node.head,
+            Arguments(
+                (action if tokens else node.arguments.items[0],),
+                (state,),
+                tuple(p for p in others if p not in node.arguments.items),
+            ),
+        )
+    return Call(
+        node.head, Arguments((state, action, *others) if tokens or not is_aligned else (state, *others))
+    )
 
 
 def _moment(node: Moment, scope: Scope) -> Node:
-    drawn = {getattr(head_of(ungrouped(item.left if isinstance(item, Relation) else item)), "base", ""): item for item in node.over.items}
+    drawn = {
+        getattr(head_of(ungrouped(item.left if isinstance(item, Relation) else item)), "base", ""): item
+        for item in node.over.items
+    }
     response = next((drawn[name] for name in _RESPONSES if name in drawn), None)
     has_prompt = not drawn.keys().isdisjoint(_PROMPTS)
     if response is None:
@@ -106,4 +130,6 @@ def _moment(node: Moment, scope: Scope) -> Node:
         if bare(written.sub[-1]) != "t":
             return replace(node, over=Arguments((law,)))
         return replace(node, over=Arguments((Relation(replace(written, base="a"), "~", law),)))
-    return replace(node, over=Arguments((Relation(Name("τ"), "~", law),), () if has_prompt else (_start(scope),)))
+    return replace(
+        node, over=Arguments((Relation(Name("τ"), "~", law),), () if has_prompt else (_start(scope),))
+    )

@@ -95,9 +95,11 @@ def notebook_cells(notebook: Source) -> list[Source]:
     try:
         for cell in decoder.decode(notebook.text)["cells"]:
             if cell["cell_type"] == "markdown":
-                parts = [cell["source"]] if isinstance(cell["source"], str) else cell["source"]
+                parts: Any = [cell["source"]] if isinstance(cell["source"], str) else cell["source"]
                 places = [bisect_right(starts, part.offset) for part in parts]
-                lines = [line for part, line in zip(parts, places, strict=True) for _ in range(part.count("\n"))]
+                lines = [
+                    line for part, line in zip(parts, places, strict=True) for _ in range(part.count("\n"))
+                ]
                 cells.append(Source(notebook.name, "".join(parts), [*lines, *places[-1:]]))
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise ScorecheckError(f"{notebook.name} is not a Jupyter notebook: {error}.") from None

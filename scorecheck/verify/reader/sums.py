@@ -98,7 +98,10 @@ def _over(names: list[Name], node: Big, scope: Scope) -> Value:
     if node.is_product or any(limit.sign not in ("∈", "≠") for limit in limits):
         raise Unread(f"The range of {spelled(name)} is not read.")
     binding = Binding(name, scope)
-    if any(limit.sign == "∈" and not isinstance(limit.right, Name) and "𝒜" not in limit.right.mentions for limit in limits):
+    if any(
+        limit.sign == "∈" and not isinstance(limit.right, Name) and "𝒜" not in limit.right.mentions
+        for limit in limits
+    ):
         scope.reading.doubt(f"{spelled(name)} is taken to range over all its values.")
     weight = [indicator(limit, binding.scope) for limit in limits if limit.sign == "≠"]
     return _over(rest, node, binding.scope).map(lambda body: binding.total(build.mul(*weight, body)))
@@ -126,14 +129,17 @@ def _series(name: Name, limits: list[Relation], rest: list[Name], node: Big, sco
     inner = replace(scope.binding(counter, Value(variable)), ranges=(*scope.ranges, span))
     if is_member:
         inner = inner.binding(name, Value(sample(name, counter, inner)))
-    elif counter.base in letters.SAMPLE_INDICES and counter.base not in node.body.mentions and span.first.constant == 1:
-        if not node.body.mentions.isdisjoint("τsa"):
-            scope.reading.note(f"under the sum over {counter.base}, the trajectory is sample {counter.base}")
-            inner = within_sample(counter, inner)
+    elif (
+        counter.base in letters.SAMPLE_INDICES
+        and counter.base not in node.body.mentions
+        and span.first.constant == 1
+    ) and not node.body.mentions.isdisjoint("τsa"):
+        scope.reading.note(f"under the sum over {counter.base}, the trajectory is sample {counter.base}")
+        inner = within_sample(counter, inner)
     weight = [indicator(limit, inner) for limit in limits if limit.sign == "≠"]
     if node.is_product and weight:
         raise Unread("A product that leaves out an index is not read.")
-    first, last = span.first.term, span.last and span.last.term
+    first, last = span.first.term, span.last.term if span.last else None
     kind = Product if node.is_product else Series
     body = _over(rest, node, inner)
     if node.is_product and body.indices:
@@ -157,7 +163,9 @@ def _range(variable: Var, name: Name, limits: list[Relation], node: Big, scope: 
         elif limit.sign != "≠" and not (limit.sign == "∈" and is_set(limit.right)):
             raise Unread(f"The range of {spelled(name)} is not read.")
     is_time = name.stem == "t" or (first is not None and any(v.name[0] == "t" for v, _ in first.slopes))
-    is_sample = not is_time and (name.stem in letters.SAMPLE_INDICES or any(limit.sign == "≠" for limit in limits))
+    is_sample = not is_time and (
+        name.stem in letters.SAMPLE_INDICES or any(limit.sign == "≠" for limit in limits)
+    )
     if not is_written and is_time and first != Linear(0):
         last = None if plan.horizon[1] is None else Linear.of(plan.horizon[1])
     elif not is_written and is_sample:
@@ -169,10 +177,13 @@ def _range(variable: Var, name: Name, limits: list[Relation], node: Big, scope: 
     if last is None and is_written:
         plan.flag("infinite sum")
     bound = {inner.variable for inner in scope.ranges}
-    if last is not None and is_written and (slopes := (last - first).slopes):
-        if bound.isdisjoint(v for v, _ in (*first.slopes, *last.slopes)):
-            # A sum between two free indices may be empty, but does not run backwards.
-            scope.reading.require(first - (len(slopes) > 1), last)
+    if (
+        last is not None
+        and is_written
+        and (slopes := (last - first).slopes)
+        and bound.isdisjoint(v for v, _ in (*first.slopes, *last.slopes))
+    ):
+        scope.reading.require(first - (len(slopes) > 1), last)
     return Range(variable, first, last, is_written, (node, name))
 
 

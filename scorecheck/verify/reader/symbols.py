@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from scorecheck.verify.proof.terms import (
     INTEGER,
+    REAL,
     Apply,
     Domain,
     Function,
-    REAL,
-    Sort,
     Reals,
+    Sort,
     Space,
     Term,
     Var,
@@ -22,12 +22,13 @@ from scorecheck.verify.reader.linear import is_linear
 from scorecheck.verify.reader.problems import Unread
 from scorecheck.verify.reader.scope import Scope
 from scorecheck.verify.reader.syntax import (
+    CIRCLE,
     Arguments,
     Big,
-    Moment,
     Call,
     Component,
     Mark,
+    Moment,
     Name,
     Node,
     Number,
@@ -54,7 +55,16 @@ from scorecheck.verify.reader.variables import (
 VECTOR_KINDS = ("vector", "parameter", "small vector", "vector function")
 MATRIX_KINDS = ("matrix", "symmetric matrix", "positive-definite matrix", "Fisher matrix")
 _OUTCOME_KINDS = ("outcome", "state", "action")
-_DOMAINS: dict[str, Domain] = {"γ": "unit", "λ": "unit", "α": "positive", "β": "positive", "ε": "positive", "σ": "positive", "η": "positive"}
+_DOMAINS: dict[str, Domain] = {
+    "γ": "unit",
+    "λ": "unit",
+    "α": "positive",
+    "β": "positive",
+    "ε": "positive",
+    "σ": "positive",
+    "η": "positive",
+    CIRCLE.base: "positive",
+}
 _ANY_OUTCOME = Name("ω")
 
 
@@ -88,7 +98,13 @@ def _outcome(name: Name, scope: Scope) -> Value | None:
         if is_customary:
             raise Unread(f"The samples {spelled(name)} are states with no time, whose law is not read.")
     elif kind in _OUTCOME_KINDS or is_customary:
-        if any(is_index(script, scope) for script in name.scripts) or Mark("*") in name.sup:
+        # The l of y_w and y_l only tells two responses apart.
+        counts = [
+            script
+            for script in name.scripts
+            if is_index(script, scope) and (bare(script) != "l" or "l" in scope.bound)
+        ]
+        if counts or Mark("*") in name.sup:
             raise Unread(f"{spelled(name)} is an outcome with an index that is not read.")
         scope.plan.learn(scope.plan.outcomes, name, scope.plan.outcomes.get(name, False))
         return Value(Var(spelled(name), sort_named(name, scope)))
@@ -100,22 +116,42 @@ def _is_coefficient(name: Name, scope: Scope) -> bool:
     if name.base != "a" or scope.expanding or scope.plan.has("steps"):
         return False
     parts = [part for side in scope.reading.sides for part in side.walk()]
-    places = [part.arguments for part in parts if isinstance(part, Call)] + [part.over for part in parts if isinstance(part, Moment)]
-    is_written = any(part == name for part in parts) and not any(isinstance(part, Big) and name in part.variables for part in parts)
+    places = [part.arguments for part in parts if isinstance(part, Call)] + [
+        part.over for part in parts if isinstance(part, Moment)
+    ]
+    is_written = any(part == name for part in parts) and not any(
+        isinstance(part, Big) and name in part.variables for part in parts
+    )
     return is_written and not any("a" in place.mentions for place in places)
 
 
 def _of_the_process(name: Name, scope: Scope) -> Value | None:
     """Read the shorthands r_t, G_t, Â_t, R_i, π_θ and J."""
-    if scope.setting.kinds.get(spelled(name), scope.setting.kinds.get(name.base, "reward")) not in ("reward", "policy", "density", "expected return"):
+    if scope.setting.kinds.get(spelled(name), scope.setting.kinds.get(name.base, "reward")) not in (
+        "reward",
+        "policy",
+        "density",
+        "expected return",
+    ):
         return None
     unnumbered, which = split_sample(name, scope)
     stem, plan = letters.letter(name.base), scope.plan
     times = [script for script in unnumbered.sub if trajectories.is_time(script, scope)]
-    if which is not None and (stem in letters.REWARDS or (times and stem in "GAQV")) and scope.kind(name) != "vector":
+    if name.base in letters.REWARDS and len(name.scripts) == len(name.sub) == 1 and plan.has("timed rewards"):
+        return Value(trajectories.timed_reward(name, scope))
+    if (
+        which is not None
+        and (stem in letters.REWARDS or (times and stem in "GAQV"))
+        and scope.kind(name) != "vector"
+    ):
         return within_sample(which, scope).read(unnumbered)
     if name.base in letters.REWARDS and not name.sup:
         if times == list(name.sub) and len(times) == 1:
+            if (
+                not times[0].mentions.isdisjoint(letters.SIZES - letters.HORIZONS)
+                and "t" not in times[0].mentions
+            ):
+                plan.flag("timed rewards")  # Beside R_{n+1}, R_i is a time's reward and no sample's.
             return Value(trajectories.timed_reward(name, scope))
         if name.is_bare:
             return _bare_reward(name, scope)
@@ -124,15 +160,28 @@ def _of_the_process(name: Name, scope: Scope) -> Value | None:
         return scope.read(Call(without_scripts(name, times[0]), Arguments(tuple(steps))))
     if name.base == "G" and len(name.scripts) == len(times) == 1 and not scope.kind(name):
         return Value(trajectories.reward_to_go(name, index(times[0], scope), scope))
-    if name.base in ("P", "𝒫", "p", "R", "ℛ") and len(name.sup) == 1 and name.sub and "a" in name.sup[0].mentions:
+    if (
+        name.base in ("P", "𝒫", "p", "R", "ℛ")
+        and len(name.sup) == 1
+        and name.sub
+        and "a" in name.sup[0].mentions
+    ):
         here, *there = coordinates(name.sub)
         is_reward = name.base in letters.REWARDS
-        arguments = Arguments((here, *name.sup, *there)) if is_reward else Arguments(tuple(there), (here, *name.sup))
+        arguments = (
+            Arguments((here, *name.sup, *there)) if is_reward else Arguments(tuple(there), (here, *name.sup))
+        )
         return scope.read(Call(Name(name.base), arguments))
-    if (name.base in ("J", "U") or scope.kind(name) == "expected return") and name.is_bare and not plan.kinds.get(name.base):
+    if (
+        (name.base in ("J", "U") or scope.kind(name) == "expected return")
+        and name.is_bare
+        and not plan.kinds.get(name.base)
+    ):
         return scope.read(Call(name, Arguments((plan.parameter,))))
     has_parameter = name.sub and is_parameter(name.sub[0], scope)
-    if laws.is_policy(name, scope) or (stem in letters.DENSITIES and (has_parameter or _is_applied(name, scope))):
+    if laws.is_policy(name, scope) or (
+        stem in letters.DENSITIES and (has_parameter or _is_applied(name, scope))
+    ):
         use = laws.written_use(laws.law_of(name, scope), scope)
         if stem == "π" and not use and not scope.is_averaged and not name.scripts and not plan.outcomes:
             raise Unread("π is written without its arguments.")
@@ -148,12 +197,16 @@ def _is_applied(name: Name, scope: Scope) -> bool:
 def _bare_reward(name: Name, scope: Scope) -> Value | None:
     """Read r or R as the reward of whatever the step draws."""
     drawn = [outcome for outcome, is_drawn in scope.plan.outcomes.items() if is_drawn]
-    if Name("s′") in scope.plan.outcomes or (Name("s") in scope.plan.outcomes and Name("a") in scope.plan.outcomes):
+    if Name("s′") in scope.plan.outcomes or (
+        Name("s") in scope.plan.outcomes and Name("a") in scope.plan.outcomes
+    ):
         count = 3 if Name("s′") in scope.plan.outcomes and not scope.plan.has("reward of 2") else 2
         scope.reading.note("the reward is a function of the transition")
         return scope.read(Call(name, Arguments((Name("s"), Name("a"), Name("s′"))[:count])))
     if scope.plan.sample and spelled(scope.plan.sample) in scope.bound:
-        return scope.read(Call(name, Arguments((*_conditions_of(scope.plan.sample, scope), scope.plan.sample))))
+        return scope.read(
+            Call(name, Arguments((*_conditions_of(scope.plan.sample, scope), scope.plan.sample)))
+        )
     if "τ" in scope.bound or Name("τ") in drawn:
         return scope.read(Call(name, Arguments((Name("τ"),))))
     return None
@@ -193,19 +246,39 @@ def _quantity(name: Name, scope: Scope) -> Value:
             scope.plan.flag(f"{name.base} is a sequence")
         scripts = []
     counts = [count for part in scripts for count in _counts(part, scope)]
-    points = [] if stem in letters.PARAMETERS else [part for part in name.scripts if part not in scripts and is_parameter(part, scope)]
+    points = (
+        []
+        if stem in letters.PARAMETERS
+        else [part for part in name.scripts if part not in scripts and is_parameter(part, scope)]
+    )
     arguments = [*(index(part, scope) for part in counts), *(parameter(part, scope) for part in points)]
     label = without_scripts(name, *scripts, *points)
     is_declared = key in scope.setting.kinds or name.base in scope.setting.kinds
-    is_customary = name.base in letters.CONSTANTS | letters.SIZES | letters.INDICES | {"Δ", "δ", "μ", "a"} and name.is_bare
-    is_constant = is_customary or name.base == "b" or stem in letters.PARAMETERS or letters.is_increment(name.base)
+    is_customary = (
+        name.base in letters.CONSTANTS | letters.SIZES | letters.INDICES | {"Δ", "δ", "μ", "a", CIRCLE.base}
+        and name.is_bare
+    )
+    is_weights = name.is_bare and name.base in "wvud" and kind in VECTOR_KINDS
+    is_constant = (
+        is_customary or name.base == "b" or stem in letters.PARAMETERS or letters.is_increment(name.base)
+    )
     if not is_declared and not is_constant and name.stem not in letters.RANDOM:
         scope.reading.guess(spelled(label))
     if len(stem) > 1 and not letters.is_increment(stem) and not is_declared:
-        raise Unread(f"`{name.base}` has no known meaning.", hint=f"scorecheck: define \\text{{{name.base}}} := ...")
-    if kind == "random variable" or (not is_declared and (not is_constant or name.base == "G") and not points):
+        raise Unread(
+            f"`{name.base}` has no known meaning.", hint=f"scorecheck: define \\text{{{name.base}}} := ..."
+        )
+    if kind == "random variable" or (
+        not is_declared and (not is_constant or name.base == "G") and not points and not is_weights
+    ):
         arguments += _chance(name, counts, scope)
-    return shaped(label, arguments, kind, scope, guess=None if is_declared or (is_customary and name.base in "γλασβη") else key)
+    return shaped(
+        label,
+        arguments,
+        kind,
+        scope,
+        guess=None if is_declared or (is_customary and name.base in "γλασβη") else key,
+    )
 
 
 def _counts(script: Node, scope: Scope) -> Sequence[Node]:
@@ -215,12 +288,21 @@ def _counts(script: Node, scope: Scope) -> Sequence[Node]:
 
 def _entry(name: Name, scope: Scope) -> Value | None:
     """Read θ_j, x_1 and G_ij as entries of θ, x and G."""
-    if not name.sub or scope.plan.kinds.get(spelled(name)) in VECTOR_KINDS or spelled(name) in scope.setting.kinds:
+    if (
+        not name.sub
+        or scope.plan.kinds.get(spelled(name)) in VECTOR_KINDS
+        or spelled(name) in scope.setting.kinds
+    ):
         return None
     whole, parts = replace(name, sub=()), coordinates(name.sub)
-    are_letters = all(bare(part) in letters.SAMPLE_INDICES or (isinstance(part, Name) and scope.kind(part) == "coordinate") for part in parts)
+    are_letters = all(
+        bare(part) in letters.SAMPLE_INDICES or (isinstance(part, Name) and scope.kind(part) == "coordinate")
+        for part in parts
+    )
     if name.stem in letters.PARAMETERS:
-        is_entry = are_letters or (scope.plan.dimension > 0 and isinstance(parts[0], Number) and parts[0].value > 0)
+        is_entry = are_letters or (
+            scope.plan.dimension > 0 and isinstance(parts[0], Number) and parts[0].value > 0
+        )
     else:
         is_shaped = scope.kind(whole) in (*VECTOR_KINDS, *MATRIX_KINDS) or spelled(whole) in scope.bound
         is_numbered = all(isinstance(part, Number) and part.value > 0 for part in parts)
@@ -237,18 +319,28 @@ def _is_fisher(name: Name, scope: Scope) -> bool:
 def _chance(name: Name, counts: Sequence[Node], scope: Scope) -> list[Term]:
     """Return the outcomes on which a symbol depends if it is random, and nothing if it is constant.
 
-    A symbol that occurs only under expectations must be taken for random, or E[XY] = E[X] E[Y] would be proved.
+    A symbol that occurs only under expectations is taken for random, or E[XY] = E[X] E[Y] would be proved.
     """
     plan, key = scope.plan, spelled(name)
-    is_surely_random = name.stem in letters.RANDOM or letters.HAT in name.base or scope.kind(name) == "random variable"
-    is_surely_random = is_surely_random or name.base in ("R", "G", "r", "Ψ", "Φ") and scope.kind(name) not in MATRIX_KINDS
+    is_surely_random = (
+        name.stem in letters.RANDOM or letters.HAT in name.base or scope.kind(name) == "random variable"
+    )
+    is_surely_random = is_surely_random or (
+        name.base in ("R", "G", "r", "Ψ", "Φ") and scope.kind(name) not in MATRIX_KINDS
+    )
     plan.flag(f"{name.base} is {'inside' if scope.is_averaged else 'outside'}")
-    if not plan.has(f"{name.base} is inside") or (plan.has(f"{name.base} is outside") and not is_surely_random):
+    if not plan.has(f"{name.base} is inside") or (
+        plan.has(f"{name.base} is outside") and not is_surely_random
+    ):
         return []
     if counts and plan.has("steps"):
-        raise Unread(f"{key} has no known meaning.", hint=f"scorecheck: define {letters.as_latex(key)} := ...")
+        raise Unread(
+            f"{key} has no known meaning.", hint=f"scorecheck: define {letters.as_latex(key)} := ..."
+        )
     if not is_surely_random:
-        scope.reading.doubt(f"{key} is taken for a random variable.", f"scorecheck: {letters.as_latex(key)} is a constant")
+        scope.reading.doubt(
+            f"{key} is taken for a random variable.", f"scorecheck: {letters.as_latex(key)} is a constant"
+        )
     if counts:
         scope.reading.doubt(f"Nothing is known of how the {key} are distributed.")
     if name.is_bare and scope.setting.kinds.get("independent") is not None and name.stem in letters.RANDOM:
@@ -256,7 +348,9 @@ def _chance(name: Name, counts: Sequence[Node], scope: Scope) -> list[Term]:
     scope.reading.note(f"{key} is a random variable")
     drawn = [outcome for outcome, is_drawn in plan.outcomes.items() if is_drawn and outcome != _ANY_OUTCOME]
     if plan.has("steps"):
-        raise Unread(f"{key} has no known meaning.", hint=f"scorecheck: define {letters.as_latex(key)} := ...")
+        raise Unread(
+            f"{key} has no known meaning.", hint=f"scorecheck: define {letters.as_latex(key)} := ..."
+        )
     if not drawn:
         plan.learn(plan.kinds, _ANY_OUTCOME.base, "outcome")
     return [scope.read(outcome).term for outcome in drawn or [_ANY_OUTCOME]]
@@ -268,8 +362,8 @@ def shaped(name: Name, arguments: Sequence[Term], kind: str, scope: Scope, guess
     is_scalar = not isinstance(vector_sort(scope), Vectors)
     rank = 0 if is_scalar else 1 if kind in VECTOR_KINDS else 2 if kind in MATRIX_KINDS else 0
     domain: Domain = "positive" if kind.startswith("positive") and rank == 0 else "real"
-    if not kind and not arguments and name.base in _DOMAINS:
-        domain = _DOMAINS[name.base]
+    if kind == "unit" or (not kind and not arguments and name.base in _DOMAINS):
+        domain = _DOMAINS.get(name.base, "unit")
         scope.reading.note(f"{label} is {'in (0, 1]' if domain == 'unit' else 'positive'}")
     if not arguments and rank < 2:
         value = of_vector(Var(label, Vectors(axis) if rank else Reals(domain)))
@@ -278,9 +372,12 @@ def shaped(name: Name, arguments: Sequence[Term], kind: str, scope: Scope, guess
     indices = (row_index(axis), column_index(axis))[:rank]
     sorts = tuple(map(_argument_sort, (*indices, *arguments)))
     symmetry = kind.removesuffix(" matrix") if rank == 2 and kind != "matrix" else None
-    is_episodic = trajectories.is_endless(scope) and any(isinstance(s, Space) and s.name == "states" for s in sorts)
+    is_episodic = trajectories.is_endless(scope) and any(
+        isinstance(s, Space) and s.name == "states" for s in sorts
+    )
     function = Function(label, sorts, domain, matrix=symmetry, episodic=is_episodic)  # type: ignore[arg-type]
-    return Value(Apply(function, (*indices, *arguments)), *indices, guess=None if rank else guess)  # type: ignore[misc]
+    row, column, *_ = (*indices, None, None)
+    return Value(Apply(function, (*indices, *arguments)), row, column, None if rank else guess)
 
 
 def _argument_sort(term: Term) -> Sort:
@@ -293,5 +390,9 @@ def _argument_sort(term: Term) -> Sort:
 def _require_one_signature(label: str, arguments: Sequence[Term], scope: Scope) -> None:
     sorts = tuple(map(_argument_sort, arguments))
     known = scope.reading.functions.setdefault(label, sorts)
-    if len(known) != len(sorts) or not all([unify(one, other, scope) for one, other in zip(known, sorts, strict=True)]):
-        scope.reading.doubt(f"{label} is applied to different kinds of arguments, and is taken for two functions.")
+    if len(known) != len(sorts) or not all(
+        unify(one, other, scope) for one, other in zip(known, sorts, strict=True)
+    ):
+        scope.reading.doubt(
+            f"{label} is applied to different kinds of arguments, and is taken for two functions."
+        )

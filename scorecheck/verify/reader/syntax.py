@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Literal
@@ -14,9 +14,11 @@ PRIME = "′"
 @dataclass(frozen=True)
 class Node:
     def children(self) -> Iterator[Node]:
-        for name in self.__match_args__:  # type: ignore[misc]
-            value = getattr(self, name)
-            yield from (part for part in (value if isinstance(value, tuple) else (value,)) if isinstance(part, Node))
+        for member in fields(self):
+            value = getattr(self, member.name)
+            yield from (
+                part for part in (value if isinstance(value, tuple) else (value,)) if isinstance(part, Node)
+            )
 
     def walk(self) -> Iterator[Node]:
         yield self
@@ -52,7 +54,11 @@ class Name(Node):
     def is_bare(self) -> bool:
         return not self.sub and not self.sup
 
-    @property
+    @cached_property
+    def key(self) -> str:
+        return self.base + _script("_", self.sub) + _script("^", self.sup)
+
+    @cached_property
     def stem(self) -> str:
         """The base without primes."""
         return self.base.rstrip(PRIME)
@@ -105,7 +111,7 @@ class Times(Node):
 
 @dataclass(frozen=True)
 class Operation(Node):
-    """A function with a fixed meaning, such as log, or "/" for a reciprocal and "·" for a factor after a dot."""
+    """A function with a fixed meaning, such as log. "/" is a reciprocal, and "·" a factor after a dot."""
 
     name: str
     operands: tuple[Node, ...]
@@ -194,13 +200,21 @@ class Mark(Node):
     text: str
 
 
+CIRCLE = Name("𝜋")
+"""The π of 2π, which is no policy."""
+
+
 def bound_names(lower: tuple[Node, ...]) -> list[Name]:
     """Return the variables that a sum's subscript introduces."""
     names: list[Node] = []
     for item in lower:
         while isinstance(item, Relation):
-            is_between = isinstance(item.left, Relation) or isinstance(item.left, Number)
-            item = (item.left.right if isinstance(item.left, Relation) else item.right) if is_between else item.left
+            is_between = isinstance(item.left, Relation | Number)
+            item = (
+                (item.left.right if isinstance(item.left, Relation) else item.right)
+                if is_between
+                else item.left
+            )
         names += item.entries if isinstance(item, Array) else [item]
     return list(dict.fromkeys(name for name in names if isinstance(name, Name)))
 
@@ -233,8 +247,8 @@ def without_scripts(name: Name, *dropped: Node) -> Name:
 def spelled(node: Node) -> str:
     """Return a short text for a name or an index, which also serves as its key."""
     match node:
-        case Name(base, sub, sup):
-            return base + _script("_", sub) + _script("^", sup)
+        case Name():
+            return node.key
         case Number(value):
             return str(value)
         case Mark(text):
@@ -250,7 +264,10 @@ def spelled(node: Node) -> str:
         case Relation(left, sign, right):
             return f"{spelled(left)}{sign}{spelled(right)}"
         case Call(head, arguments):
-            items, given, parameters = (", ".join(map(spelled, part)) for part in (arguments.items, arguments.given, arguments.parameters))
+            items, given, parameters = (
+                ", ".join(map(spelled, part))
+                for part in (arguments.items, arguments.given, arguments.parameters)
+            )
             return f"{spelled(head)}({items}{given and ' | ' + given}{parameters and '; ' + parameters})"
     return "…"
 

@@ -18,7 +18,14 @@ _REMAINS = {
     for command in (*LETTERS, *SYNONYMS, *SYNONYMS.values(), "\\right", "\\text", "\\begin", "\\bar")
     if command[:2] in ("\\a", "\\b", "\\f", "\\n", "\\r", "\\t", "\\v") and len(command) > 4
 }
-OPENERS = {"(": ")", "[": "]", "\\{": "\\}", "{": "}", "\\langle": "\\rangle", "\\begin{matrix}": "\\end{matrix}"}
+OPENERS = {
+    "(": ")",
+    "[": "]",
+    "\\{": "\\}",
+    "{": "}",
+    "\\langle": "\\rangle",
+    "\\begin{matrix}": "\\end{matrix}",
+}
 CLOSERS = frozenset(OPENERS.values())
 
 
@@ -54,7 +61,7 @@ def _spelled(found: str) -> list[str]:
     """Return the tokens for a character such as ĝ or ²."""
     if found in SYNONYMS:
         return [found]
-    letter, *marks = unicodedata.normalize("NFD", found)
+    letter, *marks = list(unicodedata.normalize("NFD", found))
     if len(marks) == 1 and marks[0] in _ACCENT_COMMANDS:
         return [_ACCENT_COMMANDS[marks[0]], letter]
     form = unicodedata.decomposition(found[0]).partition(" ")[0]

@@ -110,7 +110,9 @@ def policy(law: Law, scope: Scope) -> Lambda:
 def reward(scope: Scope, state: Term, action: Term | None, following: Term | None) -> Term:
     """Return the step's one reward function, at as many of s, a and s′ as the step ever gives it."""
     plan = scope.plan
-    count = 3 if plan.has("reward of 3") else 1 if plan.has("reward of 1") and not plan.has("reward of 2") else 2
+    count = (
+        3 if plan.has("reward of 3") else 1 if plan.has("reward of 1") and not plan.has("reward of 2") else 2
+    )
     arguments = tuple(term for term in (state, action, following)[:count] if term is not None)
     if len(arguments) < count:
         raise Unread("The reward is written with different numbers of arguments.")
@@ -130,7 +132,9 @@ def timed_reward(name: Name, scope: Scope) -> Term:
     meaning = scope.reading.choose(f"{name.base}_t", meanings)
     if meaning == "return":
         return reward_to_go(name, time, scope)
-    scope.reading.note(f"{name.base}_t is the reward for the action at {'t' if meaning == 'this' else 't - 1'}")
+    scope.reading.note(
+        f"{name.base}_t is the reward for the action at {'t' if meaning == 'this' else 't - 1'}"
+    )
     return reward_at(scope, path(scope), record(shifted(time, -(meaning == "last")), scope, acts=True))
 
 
@@ -168,7 +172,11 @@ def total_reward(trajectory: Term, scope: Scope) -> Term:
     scope.plan.flag("whole path")
     first, factor = scope.plan.horizon[0], discount(scope, prefers_discount=scope.plan.has("occupancy"))
     origin = first
-    if factor is not ONE and first and scope.reading.either("first discount", "the first reward is discounted"):
+    if (
+        factor is not ONE
+        and first
+        and scope.reading.either("first discount", "the first reward is discounted")
+    ):
         origin = 0
     return _discounted_sum(scope, trajectory, build.term(first), build.term(origin), factor)
 
@@ -226,7 +234,7 @@ def state_transition(law: Law, following: Term, state: Term, scope: Scope) -> Te
 
 
 def parts_of(term: Term, trajectory: Var, ranges: tuple[Range, ...] = ()) -> Iterator[tuple[Term, Extent]]:
-    """Yield each state and action of a trajectory in a term with its times, or the trajectory if used whole."""
+    """Yield each state and action of a trajectory in a term with its times, or the whole trajectory."""
     if trajectory not in term.free:
         return
     if isinstance(term, State | Action) and term.path is trajectory:
@@ -236,7 +244,11 @@ def parts_of(term: Term, trajectory: Var, ranges: tuple[Range, ...] = ()) -> Ite
     else:
         inside = ranges
         if isinstance(term, Series | Product):
-            inside += (Range(term.variable, Linear.of(term.first), term.last and Linear.of(term.last)),)
+            inside += (
+                Range(
+                    term.variable, Linear.of(term.first), None if term.last is None else Linear.of(term.last)
+                ),
+            )
         for field, part in term.parts():
             if field != "body" or trajectory not in term.bound:
                 yield from parts_of(part, trajectory, inside if field == "body" else ranges)

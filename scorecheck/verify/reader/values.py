@@ -52,7 +52,10 @@ class Value:
 
 
 class Clash(IllFormed):
-    """Shapes that do not fit. If a value is a guess, the guess may be what is wrong."""
+    """Shapes that do not fit. If a value is a guess, the guess may be what is wrong.
+
+    With no values, the author may mean something entry by entry, and is not to be alarmed.
+    """
 
     def __init__(self, message: str, *values: Value, is_product: bool = False) -> None:
         super().__init__(message, code="shape-clash")

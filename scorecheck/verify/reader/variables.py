@@ -86,7 +86,9 @@ def is_index(node: Node, scope: Scope) -> bool:
             return sort_of(value.term) in (INTEGER, scope.plan.axis)
         is_known = scope.kind(node) in ("integer", "coordinate")
         return node.is_bare and (is_known or node.stem in letters.INDICES | letters.HORIZONS)
-    return isinstance(node, Plus | Negative | Times) and any(is_index(part, scope) for part in node.children())
+    return isinstance(node, Plus | Negative | Times) and any(
+        is_index(part, scope) for part in node.children()
+    )
 
 
 def index(node: Node, scope: Scope) -> Term:
@@ -97,7 +99,9 @@ def index(node: Node, scope: Scope) -> Term:
     for part in [node] if isinstance(node, Operation) else node.walk():
         if isinstance(part, Name) and spelled(part) not in scope.bound and not scope.kind(part):
             if not part.is_bare:
-                raise Unread(f"The index or limit {spelled(part)} has an index of its own, which is not read.")
+                raise Unread(
+                    f"The index or limit {spelled(part)} has an index of its own, which is not read."
+                )
             scope.plan.learn(scope.plan.kinds, part.base, "integer")
     term = scope.read(node).term
     return term if sort_of(term) is scope.plan.axis else Linear.of(term).term
@@ -157,7 +161,9 @@ def outcome(node: Node, scope: Scope, space: Sort | None = None) -> Term:
         if node.stem == "A" and node.sub:
             return scope.read(replace(node, base=node.base.lower())).term
         if node.stem not in _SPACES and not is_parameter(node, scope):
-            scope.plan.learn(scope.plan.kinds, node.base if is_sampled(node, scope) else spelled(node), "outcome")
+            scope.plan.learn(
+                scope.plan.kinds, node.base if is_sampled(node, scope) else spelled(node), "outcome"
+            )
     value = scope.read(node)
     if not is_outcome(value.term):
         if value.guess and not scope.plan.kinds.get(value.guess):
@@ -181,7 +187,12 @@ def unify(one: Sort, other: Sort, scope: Scope) -> bool:
 def number(value: Value, scope: Scope) -> Value:
     """Return a value fit for arithmetic. An outcome becomes the number that it stands for."""
     sort = sort_of(value.term)
-    if value.indices or isinstance(sort, Reals) or sort is INTEGER or (isinstance(sort, Space) and sort.members):
+    if (
+        value.indices
+        or isinstance(sort, Reals)
+        or sort is INTEGER
+        or (isinstance(sort, Space) and sort.members)
+    ):
         return value
     if not isinstance(sort, Space) or sort.name in ("trajectories", "coordinates"):
         raise Unread("A trajectory or a coordinate is used as a number.")
@@ -202,11 +213,12 @@ def is_sample_index(node: Node, scope: Scope) -> bool:
         return (variable.name[0] if isinstance(variable, Var) else node.stem) in letters.SAMPLE_INDICES
     size = limits.last.slopes if limits.last else ()
     counts = len(size) == 1 and size[0][0].name not in {*letters.HORIZONS, "t"} and not limits.first.slopes
+    counts = counts and all(inner.variable is not size[0][0] for inner in scope.ranges)
     return counts and node.stem != "t" and (limits.first.constant == 1 or node.stem in letters.SAMPLE_INDICES)
 
 
 def split_sample(name: Name, scope: Scope) -> tuple[Name, Node | None]:
-    """Return a name without its sample's number, and that number: s_t^(i), s_{i,t}, τ_i and s_t^i have one."""
+    """Return a name without its sample's number, and that number, as in s_t^(i), s_{i,t} and τ_i."""
     if len(name.sup) == 1 and is_index(name.sup[0], scope):
         return replace(name, sup=()), name.sup[0]
     for script in name.sub:

@@ -8,9 +8,9 @@ from scorecheck.verify.reader.problems import IllFormed, Implausible, Problem
 from scorecheck.verify.reader.readings import Assertion, Version, Versions
 from scorecheck.verify.reader.scope import Doubt, Setting
 from scorecheck.verify.reader.syntax import Node
+from scorecheck.verify.reader.values import Clash
 from scorecheck.verify.results import Counterexample, StepVerdict
 from scorecheck.verify.statements import Judgement, Statement
-
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,14 @@ class Ruling:
         if self.verdict != "refuted" and self.code != "shape-clash":
             return self
         reason = f"It is false as it was read, but that may not be what is meant. {doubt.message}"
-        return replace(self, verdict="undecided", reason=reason, counterexample=None, code="needs-declaration", hint=doubt.hint)
+        return replace(
+            self,
+            verdict="undecided",
+            reason=reason,
+            counterexample=None,
+            code="needs-declaration",
+            hint=doubt.hint,
+        )
 
 
 def rule(assertion: Assertion, setting: Setting) -> Ruling:
@@ -48,11 +55,18 @@ def rule(assertion: Assertion, setting: Setting) -> Ruling:
     judged: dict[Statement, Judgement] = {}
     rulings: list[Ruling] = []
     implausible: list[Ruling] = []
+    is_entrywise = False
     for version in versions:
         if version.statement and version.statement not in judged:
-            is_worthwhile = not version.is_general or holds(version.statement)
-            judged[version.statement] = judge(version.statement) if is_worthwhile else Judgement("undecided", "")
+            # Once a reading is open, the step cannot be refuted, and the others matter only for a proof.
+            is_open = version.is_general or any(one.verdict in ("undecided", "unread") for one in rulings)
+            has_mean = version.statement.left.mean or version.statement.right.mean
+            is_worthwhile = not is_open or has_mean or holds(version.statement)
+            judged[version.statement] = (
+                judge(version.statement) if is_worthwhile else Judgement("undecided", "No proof was found.")
+            )
         ruling = _ruling(version, judged)
+        is_entrywise |= isinstance(version.problem, Clash) and not version.problem.values
         if ruling.verdict == "proved" or ruling.code == "over-limit":
             return ruling
         if ruling.verdict == "unread" or (ruling.verdict == "undecided" and not ruling.code):
@@ -65,6 +79,8 @@ def rule(assertion: Assertion, setting: Setting) -> Ruling:
     chosen = min(rulings or implausible, key=lambda ruling: order.index(ruling.verdict))
     if rulings and rulings[0].verdict == "unread":
         chosen = rulings[0]
+    if chosen.verdict == "ill-formed" and is_entrywise:
+        return replace(chosen, verdict="unread", code="unknown-notation")
     if not versions.are_exhausted:
         return chosen.doubted(Doubt("It has more readings than were tried."))
     if chosen.verdict == "refuted" and len(judged) > 1:
@@ -80,6 +96,9 @@ def _ruling(version: Version, judged: dict[Statement, Judgement]) -> Ruling:
         found = judged[version.statement]
         assumptions = tuple(dict.fromkeys((*version.notes, *found.assumptions)))
         ruling = Ruling(found.verdict, found.reason, version.statement, assumptions, found.counterexample)
+    if ruling.holds and version.is_unlikely:
+        reason = "It holds only if ∇ applies to the whole product after it, which is not the custom here."
+        ruling = Ruling("undecided", reason, code="needs-declaration", hint="bracket what ∇ applies to.")
     ruling = replace(ruling, symbols=version.symbols, guessed=version.guessed, regrouped=version.regrouped)
     return ruling.doubted(version.doubts[0]) if version.doubts else ruling
 

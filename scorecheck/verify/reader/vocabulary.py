@@ -2,7 +2,15 @@
 
 import unicodedata
 
-_GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi omega"  # noqa: E501
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi "
+    "rho sigma tau upsilon phi chi psi omega"
+)
 LETTERS = {
     f"\\{spelled}": unicodedata.lookup(f"GREEK {case} LETTER {name.replace('lambda', 'lamda')}")
     for name in _GREEK.split()
@@ -18,21 +26,22 @@ RELATIONS = {
 IMPLICATIONS = ("\\Rightarrow", "\\Leftrightarrow", "\\therefore")
 
 _SPELLINGS = {
-    "\\le": "\\leq \\leqslant ≤", "\\ge": "\\geq \\geqslant ≥", "\\ne": "\\neq ≠", "<": "\\lt", ">": "\\gt",
-    "\\approx": "\\simeq \\approxeq \\cong \\thickapprox ≈ ≃", "\\propto": "∝", "\\sim": "∼ \\thicksim",
-    "\\coloneqq": ":= \\coloneq \\doteq \\triangleq \\defeq \\eqdef \\colonequals ≔ ≐ ≜", "\\eqqcolon": "=:",
-    "\\equiv": "≡", "\\leftarrow": "\\gets \\longleftarrow ←", "\\in": "∈", "\\subset": "\\subseteq",
-    "\\to": "\\rightarrow \\longrightarrow \\mapsto →", "\\Rightarrow": "\\implies \\Longrightarrow ⇒ ⟹",
-    "\\Leftrightarrow": "\\iff \\Longleftrightarrow ⇔", "\\therefore": "∴", "\\forall": "∀",
-    "\\cdot": "\\cdotp \\centerdot \\bullet · ⋅", "\\times": "×", "-": "− –", "*": "\\ast \\star", "/": "\\div ÷",
-    "|": "\\mid \\vert \\lvert \\rvert ∣", "\\|": "\\Vert \\lVert \\rVert \\parallel ‖ ∥", ":": "\\colon",
-    "\\dots": "\\ldots \\cdots \\dotsc \\dotsb ... …", "\\top": "\\intercal ⊤", "'": "′ ’",
-    "\\frac": "\\dfrac \\tfrac \\cfrac \\nicefrac", "\\log": "\\ln", "\\nabla": "\\triangledown \\bigtriangledown ∇",
-    "\\partial": "∂", "\\sum": "∑", "\\prod": "∏", "\\int": "\\iint \\iiint ∫", "\\infty": "∞", "\\sqrt": "√",
-    "\\epsilon": "\\varepsilon ϵ", "\\phi": "\\varphi ϕ", "\\theta": "\\vartheta", "\\rho": "\\varrho", "\\mu": "µ",
-    "\\hat": "\\widehat", "\\tilde": "\\widetilde", "\\bar": "\\overline", "\\quad": "\\qquad",
-    "[": "\\lbrack", "]": "\\rbrack", "\\{": "\\lbrace", "\\}": "\\rbrace", "\\\\": "\\cr \\newline",
-    "\\mathbb{E}": "𝔼", "\\langle": "⟨", "\\rangle": "⟩", "\\overset": "\\stackrel",
+    r"\le": r"\leq \leqslant ≤", r"\ge": r"\geq \geqslant ≥", r"\ne": r"\neq ≠", r"<": r"\lt", r">": r"\gt",
+    r"\approx": r"\simeq \approxeq \cong \thickapprox ≈ ≃", r"\propto": r"∝", r"\sim": r"∼ \thicksim",
+    r"\coloneqq": r":= \coloneq \doteq \triangleq \defeq \eqdef \colonequals ≔ ≐ ≜", r"\eqqcolon": r"=:",
+    r"\equiv": r"≡", r"\leftarrow": r"\gets \longleftarrow ←", r"\in": r"∈", r"\subset": r"\subseteq",
+    r"\to": r"\rightarrow \longrightarrow \mapsto →", r"\Rightarrow": r"\implies \Longrightarrow ⇒ ⟹",
+    r"\Leftrightarrow": r"\iff \Longleftrightarrow ⇔", r"\therefore": r"∴", r"\forall": r"∀",
+    r"\cdot": r"\cdotp \centerdot \bullet · ⋅", r"\times": r"×", r"-": r"− –", r"*": r"\ast \star",
+    r"/": r"\div ÷", r"|": r"\mid \vert \lvert \rvert ∣", r"\|": r"\Vert \lVert \rVert \parallel ‖ ∥",
+    r":": r"\colon", r"\dots": r"\ldots \cdots \dotsc \dotsb ... …", r"\top": r"\intercal ⊤", r"'": r"′ ’",
+    r"\frac": r"\dfrac \tfrac \cfrac \nicefrac", r"\log": r"\ln",
+    r"\nabla": r"\triangledown \bigtriangledown ∇", r"\partial": r"∂", r"\sum": r"∑", r"\prod": r"∏",
+    r"\int": r"\iint \iiint ∫", r"\infty": r"∞", r"\sqrt": r"√", r"\epsilon": r"\varepsilon ϵ",
+    r"\phi": r"\varphi ϕ", r"\theta": r"\vartheta", r"\rho": r"\varrho", r"\mu": r"µ", r"\hat": r"\widehat",
+    r"\tilde": r"\widetilde", r"\bar": r"\overline", r"\quad": r"\qquad", r"[": r"\lbrack",
+    r"]": r"\rbrack", r"\{": r"\lbrace", r"\}": r"\rbrace", "\\\\": r"\cr \newline", r"\mathbb{E}": r"𝔼",
+    r"\langle": r"⟨", r"\rangle": r"⟩", r"\overset": r"\stackrel",
 }  # fmt: skip
 SYNONYMS = {letter: command for command, letter in LETTERS.items()} | {
     other: standard for standard, others in _SPELLINGS.items() for other in others.split()
@@ -44,29 +53,43 @@ OPERATORS = {
     "maximize": "\\max", "minimize": "\\min", "maximise": "\\max", "minimise": "\\min",
 }  # fmt: skip
 """Words that are the same as a command, however they are set."""
-WORDS = frozenset(
-    ["KL", "Var", "var", "Cov", "cov", "sg", "tr", "Tr", "old", "ref", "new", "std", "GAE", "Pr", "ln", "log", "exp", "max", "min", "arg", "IS", "PG", "TD", "MC"]
-)
+WORDS = _set(r"KL Var var Cov cov sg tr Tr old ref new std GAE Pr ln log exp max min arg IS PG TD MC")
 """Short runs of letters that are one word even when typed bare. So is any run of four."""
 
-SPACING = frozenset(
-    ["\\,", "\\;", "\\:", "\\!", "\\ ", "\\>", "\\\n", "~", "\\enspace", "\\thinspace", "\\displaystyle", "\\textstyle", "\\scriptstyle", "\\scriptscriptstyle", "\\limits", "\\nolimits", "\\small", "\\footnotesize", "\\scriptsize", "\\tiny", "\\large", "\\Large", "\\normalsize", "\\bf", "\\it", "\\allowbreak", "\\displaybreak", "\\qedhere", "\\qed", "\\square", "\\blacksquare", "\\hfill", "\\strut", "\\mathstrut", "\\relax", "\\xspace", "\\protect", "\\space", "\\nobreak", "$"]
-)
+SPACING = _set(
+    r"\, \; \: \! \> ~ \enspace \thinspace \displaystyle \textstyle \scriptstyle \scriptscriptstyle "
+    r"\limits \nolimits \small \footnotesize \scriptsize \tiny \large \Large \normalsize \bf \it "
+    r"\allowbreak \displaybreak \qedhere \qed \square \blacksquare \hfill \strut \mathstrut \relax \xspace "
+    r"\protect \space \nobreak $ "
+) | {"\\ ", "\\\n"}
 SIZES = frozenset(
     ["\\left", "\\right", "\\middle", "\\mleft", "\\mright"]
     + [f"\\{size}{side}" for size in ("big", "Big", "bigg", "Bigg") for side in ("", "l", "r", "m")]
 )
-TRANSPARENT = frozenset(
-    ["\\boxed", "\\cancel", "\\bcancel", "\\xcancel", "\\underline", "\\mathbf", "\\boldsymbol", "\\bm", "\\pmb", "\\bold", "\\vec", "\\mathop", "\\mathrel", "\\mathbin", "\\mathord", "\\mathclap", "\\mathllap", "\\mathrlap", "\\smash", "\\ensuremath", "\\lefteqn", "\\shoveleft", "\\shoveright", "\\Aboxed", "\\mathnormal"]
+TRANSPARENT = _set(
+    r"\boxed \cancel \bcancel \xcancel \underline \mathbf \boldsymbol \bm \pmb \bold \vec \mathop \mathrel "
+    r"\mathbin \mathord \mathclap \mathllap \mathrlap \smash \ensuremath \lefteqn \shoveleft \shoveright "
+    r"\Aboxed \mathnormal "
 )
 """Commands that only dress their argument. They do not group it."""
-COLOURED = frozenset(["\\textcolor", "\\colorbox", "\\cancelto", "\\class", "\\cssId"])
+COLOURED = _set(r"\textcolor \colorbox \cancelto \class \cssId")
 """The same, after one more argument."""
-DISCARDED = frozenset(["\\color", "\\hspace", "\\vspace", "\\phantom", "\\hphantom", "\\vphantom", "\\mspace", "\\require"])
+DISCARDED = _set(r"\color \hspace \vspace \phantom \hphantom \vphantom \mspace \require")
 """Commands that are dropped with their argument."""
-TEXT = frozenset(["\\text", "\\textrm", "\\textit", "\\textbf", "\\textsf", "\\texttt", "\\textsc", "\\textup", "\\textnormal", "\\mbox", "\\hbox", "\\intertext", "\\shortintertext"])
-UPRIGHT = frozenset(["\\mathrm", "\\operatorname", "\\mathsf", "\\mathtt", "\\mathit"])
-FONTS = {"\\mathbb": "\\mathbb", "\\mathbbm": "\\mathbb", "\\mathds": "\\mathbb", "\\Bbb": "\\mathbb", "\\mathcal": "\\mathcal", "\\mathscr": "\\mathcal", "\\mathfrak": "\\mathcal"}
+TEXT = _set(
+    r"\text \textrm \textit \textbf \textsf \texttt \textsc \textup \textnormal \mbox \hbox \intertext "
+    r"\shortintertext "
+)
+UPRIGHT = _set(r"\mathrm \operatorname \mathsf \mathtt \mathit")
+FONTS = {
+    "\\mathbb": "\\mathbb",
+    "\\mathbbm": "\\mathbb",
+    "\\mathds": "\\mathbb",
+    "\\Bbb": "\\mathbb",
+    "\\mathcal": "\\mathcal",
+    "\\mathscr": "\\mathcal",
+    "\\mathfrak": "\\mathcal",
+}
 MATRICES = ("pmatrix", "bmatrix", "matrix", "smallmatrix", "cases", "dcases")
 
 CUSTOMARY_MACROS = r"""

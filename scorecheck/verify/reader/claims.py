@@ -1,0 +1,131 @@
+"""Judging one link as a claim, under what the document assumes, and withdrawing alarms that may be false."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+
+from scorecheck.verify.reader import cues, letters, roles
+from scorecheck.verify.reader.context import Context, Premise
+from scorecheck.verify.reader.display import displayed
+from scorecheck.verify.reader.outline import Line
+from scorecheck.verify.reader.problems import Problem, Unread
+from scorecheck.verify.reader.readings import Assertion
+from scorecheck.verify.reader.repairs import repair
+from scorecheck.verify.reader.scope import Doubt
+from scorecheck.verify.reader.syntax import Extremum, Name, Node, Number, Relation, spelled
+from scorecheck.verify.reader.tokens import Tokens
+from scorecheck.verify.reader.verdicts import Ruling, is_proved, rule
+
+ZERO = Number(Fraction(0))
+
+
+def judge_claim(line: Line, position: int, context: Context) -> Ruling:
+    link = line.links[position]
+    left, right = line.sides[position : position + 2]
+    if not line.chain.sides[position]:
+        return Ruling.of(Unread("The relation continues no formula.", code="broken-formula"))
+    if isinstance(left, Problem) or isinstance(right, Problem):
+        problem = next(side for side in (right, left) if isinstance(side, Problem))
+        is_fragment = line.piece.kind == "inline" or not link.right
+        return Ruling.of(problem.as_unread() if is_fragment else problem)
+    if link.relation not in roles.JUDGED:
+        return Ruling.of(Unread(f"The relation {link.relation} is not judged."))
+    assertion = _assertion(line, position, left, right)
+    ruling = rule(assertion, context.setting(line))
+    if ruling.holds or ruling.verdict == "unread":
+        return ruling
+    ruling = _under_premises(line, assertion, ruling, context)
+    if ruling.code == "needs-declaration":
+        context.constrained |= {name[0]: link.sign.line for name in ruling.guessed}
+    if line.role != "claim" and (doubt := _doubt(line, position, ruling, context)):
+        ruling = ruling.doubted(doubt)
+    if ruling.code == "needs-declaration" and assertion.relation == "=" and not line.is_note:
+        # It may be a condition, on which later steps rely.
+        context.assume(Premise(Relation(left, "=", right), line.piece.place, is_stated=False))
+    return ruling
+
+
+def _assertion(line: Line, position: int, left: Node, right: Node) -> Assertion:
+    # A min on a chain's first side alone is meant for every side, unless the next side is its value.
+    if position == 0 and isinstance(left, Extremum) and not (left.is_argument or isinstance(right, Extremum)):
+        variables = {name for part in left.over for name in part.mentions}
+        if any(name in variables or letters.HAT in name for name in right.mentions):
+            left = left.body
+    relation = line.links[position].relation
+    return Assertion(left, "=" if relation in ("≡", ":=", "=:") else relation, right)
+
+
+def _premises(line: Line, assertion: Assertion, ruling: Ruling, context: Context) -> list[list[Relation]]:
+    """Return the premises that surely hold for a step, and all that may."""
+    symbols = ruling.symbols | assertion.left.mentions | assertion.right.mentions
+    every = [*context.premises_of(symbols), *context.antecedents]
+    firm = [premise for premise in every if premise.is_firm(line.piece.place)]
+    return [list(dict.fromkeys(premise.relation for premise in premises)) for premises in (firm, every)]
+
+
+def _under_premises(line: Line, assertion: Assertion, ruling: Ruling, context: Context) -> Ruling:
+    firm, every = _premises(line, assertion, ruling, context)
+    setting = context.setting(line)
+    if firm:
+        ruling = rule(replace(assertion, premises=tuple(firm)), setting)
+    if ruling.verdict != "refuted" or len(every) == len(firm):
+        return ruling
+    if rule(replace(assertion, premises=tuple(every)), setting).verdict == "refuted":
+        return ruling
+    other = next(one for one in reversed(every) if one not in firm)
+    is_simple = all(isinstance(side, Name | Number) for side in (other.left, other.right))
+    hint = f"scorecheck: assume {letters.as_latex(spelled(other))}" if is_simple else None
+    return ruling.doubted(Doubt(f"{displayed(other, {})} may still be assumed.", hint))
+
+
+def _doubt(line: Line, position: int, ruling: Ruling, context: Context) -> Doubt | None:
+    link = line.links[position]
+    if line.is_enclosed:
+        return Doubt("The note may speak of the term within its sum or expectation.")
+    if link.relation in (":=", "=:"):
+        return Doubt("The sign says that it is a definition, but it names nothing.")
+    is_bound = link.relation in "≤<≥>" or line.sides[-1] == ZERO
+    if line.piece.kind == "inline" and not cues.asserts(line.piece, is_bound=is_bound):
+        return Doubt("The sentence may state it as a condition.", "scorecheck: claim")
+    for name in sorted(ruling.guessed | (ruling.symbols & letters.VALUES.keys())):
+        if (where := context.constrained.get(name[0], link.sign.line)) != link.sign.line:
+            return Doubt(f"Line {where} may say what {name} is.")
+    if context.has_unread_antecedent:
+        return Doubt("The line before ⇒ could not be read.")
+    is_spelled_out = any(
+        definition.place.paragraph == line.piece.place.paragraph
+        for base in ruling.symbols
+        for definition in context.defined.get(base, ())
+    )
+    return cues.doubt_from(link.row.piece, context.words(line), is_spelled_out=is_spelled_out)
+
+
+def slips(line: Line, rulings: Sequence[Ruling], context: Context) -> dict[int, int]:
+    """Pair each two adjacent refuted links that hold once their shared side is skipped."""
+    pairs: dict[int, int] = {}
+    for position in range(len(rulings) - 1):
+        left, right = line.sides[position], line.sides[position + 2]
+        both_fail = all(ruling.verdict == "refuted" for ruling in rulings[position : position + 2])
+        if both_fail and position not in pairs and isinstance(left, Node) and isinstance(right, Node):
+            assertion = _assertion(line, position, left, right)
+            premises = tuple(_premises(line, assertion, rulings[position], context)[0])
+            if is_proved(replace(assertion, premises=premises), context.setting(line), tries=8):
+                pairs |= {position: position + 1, position + 1: position}
+    return pairs
+
+
+def repaired(line: Line, position: int, ruling: Ruling, context: Context) -> Ruling:
+    """Return a finding with its code, and with the edit that mends it if one does."""
+    if ruling.code not in (None, "shape-clash"):
+        return ruling
+    setting = context.setting(line)
+
+    def proved(left: Tokens, right: Tokens) -> bool:
+        assertion = _assertion(line, position, context.outline.parse(left), context.outline.parse(right))
+        premises = tuple(_premises(line, assertion, ruling, context)[0])
+        return is_proved(replace(assertion, premises=premises), setting, tries=2)
+
+    has_optima = bool(ruling.statement and ruling.statement.right.optimum)
+    found = repair(line.chain.sides[position : position + 2], proved, is_costly=has_optima)
+    code, hint = found or ("false-step", None)
+    return replace(ruling, code=ruling.code or code, hint=hint)
