@@ -49,7 +49,7 @@ def whole_processes(folder: Path) -> None:
         }
         times = race(calls, rounds=5 if module == "numpy" else 1, least=0)
         ratio, extra = times["audit"] / times["import"], times["audit"] - times["import"]
-        # The audit's child is killed rather than waited for, so its memory is measured in a process of its own.
+        # The command runs an audit in a child process, so memory is measured on the Python call.
         memory = peak_megabytes(sys.executable, "-c", f"import scorecheck; scorecheck.audit({target!r})")
         memory -= peak_megabytes(sys.executable, "-c", f"import {module}")
         measured = f"{ratio:.1f} times" if module == "numpy" else f"{duration(extra)} more"
@@ -97,9 +97,8 @@ def z_test_race() -> None:
         needed = ((Z_ALARM + Z_POWER) * spread / bias) ** 2
         rows.append((f"{bias:g}", duration(seconds), f"{needed:.2g}", duration(needed / rate)))
     print_table(("Relative bias", "Audit", "Samples that a z-test needs", "At its measured rate"), rows)
-    print(
-        f"The audit wins below a relative bias of {(Z_ALARM + Z_POWER) * spread / (rate * slowest) ** 0.5:.2g}.\n"
-    )
+    even = (Z_ALARM + Z_POWER) * spread / (rate * slowest) ** 0.5
+    print(f"The audit wins below a relative bias of {even:.2g}.\n")
 
 
 def sampled_audit(job: tuple[float, int]) -> tuple[str, int]:

@@ -5,7 +5,7 @@ in random worlds that the auditor never tries. Every slip that matters must fail
 practice is applied on top of it and accepted.
 
 The estimators' kernels run as plain Python, over a plain scan, since compiling each mutant takes seconds.
-By default every fourth mutant is tried; `--all` tries them all.
+By default every second mutant is tried; `--all` tries them all.
 """
 
 import ast
@@ -269,11 +269,11 @@ def passes(case: Case, practice: str | None) -> bool:
 def trial(job: tuple[int, str, int]) -> tuple[str, str, dict[str | None, bool]]:
     index, place, number = job
     (description, code), function = mutants(place)[number], find(place)
+    warnings.simplefilter("ignore")
     before, original = original_behaviour(index), function.__code__
     function.__code__ = code
     try:
-        with warnings.catch_warnings(action="ignore"):
-            found = effect(index, before)
+        found = effect(index, before)
         practices = CASES[index].practices if found == "biases it" else ()
         return (
             description,
@@ -295,7 +295,7 @@ def main() -> None:
         for place in case.mutated
         for n in range(len(mutants(place)))
     ]
-    jobs = jobs[:: 1 if "--all" in sys.argv else 4]
+    jobs = jobs[:: 1 if "--all" in sys.argv else 2]
     with ProcessPoolExecutor(2, initializer=use_plain_kernels) as pool:
         results = list(pool.map(trial, jobs))
     tried, caught = Counter[tuple[str, str]](), Counter[tuple[str, str]]()

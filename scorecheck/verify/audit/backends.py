@@ -1,6 +1,7 @@
 """Arrays into and out of NumPy, torch and JAX."""
 
 import contextlib
+import functools
 import importlib
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
@@ -83,15 +84,24 @@ class Jax(Backend):
         return _Jitted(self.jax, run)
 
 
+@functools.cache
+def _quick_compile(jax: Any) -> dict[str, Any]:
+    """Arrays are tiny and shapes are many, so compiling dominates. XLA refuses options that it lacks."""
+    options = {
+        "xla_backend_optimization_level": 0,
+        "xla_llvm_disable_expensive_passes": True,
+        "xla_cpu_use_fusion_emitters": False,
+        "xla_cpu_parallel_codegen_split_count": 1,
+    }
+    try:
+        jax.jit(lambda x: x, compiler_options=options)(0.0)
+    except RuntimeError:
+        return {}
+    return options
+
+
 class _Jitted:
     """Runs under `jit` with scalars traced, or else static, or else eagerly."""
-
-    # Arrays are tiny and shapes are many, so compiling dominates.
-    _QUICK_COMPILE = (
-        ("xla_backend_optimization_level", 0),
-        ("xla_llvm_disable_expensive_passes", True),
-        ("xla_disable_hlo_passes", "fusion"),
-    )
 
     def __init__(self, jax: Any, run: Runner) -> None:
         self._jax, self._run = jax, run
@@ -103,7 +113,7 @@ class _Jitted:
         return self._jax.jit(
             lambda traced, static: self._run({**traced, **dict(static)}),
             static_argnums=1,
-            compiler_options=dict(self._QUICK_COMPILE),
+            compiler_options=_quick_compile(self._jax),
         )
 
     def __call__(self, inputs: Inputs) -> Any:

@@ -184,7 +184,7 @@ class Caller:
         if isinstance(result, tuple | Mapping):
             choices = list(result) if isinstance(result, Mapping) else list(range(len(result)))
             raise ScorecheckError(
-                f"{self.subject.name} returns {len(result)} values. Say which to audit, with --pick and one "
+                f"{self.subject.name} returns a {type(result).__name__} of {len(result)}. Say which to audit, with --pick and one "
                 f"of: {', '.join(map(str, choices))}."
             )
         try:
@@ -192,8 +192,7 @@ class Caller:
         except (TypeError, ValueError, RuntimeError):
             output = np.asarray(None)
         if output.dtype.kind not in "fiub" and output.dtype.name != "bfloat16":
-            raise CallFailed(
-                "wrong-shape", f"It returned a {type(result).__name__} that is no array of numbers."
-            )
+            what = "None" if result is None else f"a value of type {type(result).__name__}"
+            raise CallFailed("wrong-shape", f"It returned {what}, not an array of real numbers.")
         output = output.astype(np.float64)
         return output.swapaxes(0, 1) if self.options.time_major and output.ndim >= 2 else output

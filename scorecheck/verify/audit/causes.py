@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from scorecheck.verify.audit.behaviour import Evaluate, ordinary
+from scorecheck.verify.audit.behaviour import Evaluate, ordinary, rescaled
 from scorecheck.verify.audit.calling import CallFailed
 from scorecheck.verify.audit.codes import finding
 from scorecheck.verify.audit.estimator import Estimator
@@ -77,6 +77,17 @@ def reward_weights(estimator: Estimator, noise: float) -> Finding | None:
                 f"It weighs the reward at step {step} by {show(weight, digits)}, not {show(right, digits)}.",
             )
     return None
+
+
+def own_rewards(estimator: Estimator, failures: Sequence[Trial], noise: float) -> Finding | None:
+    """Whether it would move the policy in a world with nothing to earn."""
+    if estimator.kind not in ("gradient", "advantage") or estimator.options.objective is not None:
+        return None
+    trial = estimator.trial(rescaled(failures[0].batches, 0.0))
+    if trial.batches.repeats > 1 or np.abs(trial.mean).max() <= 100 * trial.round_off(noise, 1.0):
+        return None
+    case = f"With every reward 0 in {trial.batches.describe()}, its mean is {show(trial.mean, 3)}."
+    return finding("action-dependent-baseline", "It adds a term that depends on the actions.", case=case)
 
 
 def batch_statistics(estimator: Estimator, noise: float) -> Finding | None:

@@ -85,6 +85,18 @@ CODES = {
         "becomes 99.",
         "cut the trace at both terminations and truncations, and bootstrap from next_values.",
     ),
+    "crosses-rows": Explanation(
+        "One row reads another",
+        "Rows come from separate environments. A flattened buffer whose sum is not cut at each row's end, or "
+        "a bootstrap value taken from the wrong row, mixes them.",
+        "restart the sum at each row's last step, from that row's own next value.",
+    ),
+    "wrong-at-scale": Explanation(
+        "The function is right on small batches only",
+        "On tiny batches it equals a textbook estimator, and on one of many rows or long rows it does not. "
+        "Chunks that lose their carry, micro-batches that drop a remainder and narrow integers do that.",
+        "look at where the batch is split, and at types that can overflow.",
+    ),
     "discount-from-row-start": Explanation(
         "Powers of γ count from the row's start",
         "The return at step t discounts reward u by γ^(u-t). With four rewards of 1 and γ = 1/2 the last "
@@ -141,9 +153,10 @@ CODES = {
         "accumulate A[t] = delta[t] + gamma * lam * A[t + 1].",
     ),
     "wrong-sign": Explanation(
-        "Rewards count with the wrong sign",
-        "Following this estimate lowers the return. It may be the gradient of a loss, or take costs.",
-        "negate it, or audit a wrapper that does.",
+        "Rewards or values count with the wrong sign",
+        "An advantage is the reward plus the next value, less this one. With the rewards' sign reversed, "
+        "following the estimate lowers the return: it may be the gradient of a loss, or take costs.",
+        "reverse the sign, or audit a wrapper that does.",
     ),
     "wrong-weight": Explanation(
         "An input reaches an output with the wrong weight",
@@ -174,6 +187,12 @@ CODES = {
         "A baseline or a scale may depend on other rows in any way, but not on the row itself. The optimal "
         "baseline fitted on its own batch of two gives 3/5 where the gradient is 2.",
         "compute each row's baseline and scale from the other rows only.",
+    ),
+    "action-dependent-baseline": Explanation(
+        "The mean is not 0 even when there are no rewards",
+        "Anything may be subtracted from a reward if it is settled before the action is. A term that depends "
+        "on the action, such as a length penalty, is a reward of its own, and the policy will chase it.",
+        "remove the term, or make it part of the environment's reward.",
     ),
     "wrong-importance-weight": Explanation(
         "The importance weights do not correct for the sampler",

@@ -23,10 +23,11 @@ from scorecheck.verify.audit.scenes import (
     scene,
     show,
 )
-from scorecheck.verify.audit.sensitivity import REWARD, SUCCESSOR, VALUE, Bench, same_episode
+from scorecheck.verify.audit.sensitivity import GAMMA, LAM, REWARD, SUCCESSOR, VALUE, Bench, same_episode
 from scorecheck.verify.results import Finding
 
 Cause = tuple[str, str] | None
+_STALE = "It bootstraps from the last stored state, not from its successor."
 _INPUTS = ("the reward at step {}", "the value at step {}", "the value after step {}")
 
 
@@ -93,7 +94,8 @@ def _slip(bench: Bench, pattern: str) -> Slip | None:
     # A constant factor is for the mean to judge, unless it is one that changes with gamma or lam.
     factor = float(np.abs(theirs[REWARD]).sum() / max(np.abs(right[REWARD]).sum(), 1e-300))
     suspect = any(
-        slip.close(factor, each) for each in (bench.gamma, 1 - bench.gamma, bench.gamma * bench.lam)
+        slip.close(factor, each)
+        for each in (bench.gamma, 1 - bench.gamma, 1 - bench.lam, bench.gamma * bench.lam)
     )
     scaled = factor > 0 and slip.close(theirs, factor * bench.right_weights(pattern, theirs / factor))
     return None if scaled and not suspect else slip
@@ -105,6 +107,8 @@ def _whole(slip: Slip) -> Cause:
         np.diag(theirs[REWARD]), -1
     ):
         return "wrong-sign", "It counts rewards with the wrong sign."
+    if slip.close(theirs[VALUE, 0, 0], 1) and slip.close(right[VALUE, 0, 0], -1):
+        return "wrong-sign", "It adds the value of a step's own state, where it should subtract it."
     if slip.close(theirs[REWARD], 0):
         if slip.bench.kind == "returns" and slip.close(theirs[VALUE], own):
             return (
@@ -164,11 +168,13 @@ def _ends(slip: Slip) -> Cause:
         if slip.close(theirs[SUCCESSOR, step, step], 0):
             own = -1.0 if slip.bench.kind != "returns" else 0.0
             if any(slip.close(theirs[VALUE, step, step], base + slip.bench.gamma) for base in (own, 0.0)):
-                return "stale-bootstrap", "It bootstraps from the last stored state, not from its successor."
+                return "stale-bootstrap", _STALE
             if slip.pattern[step] == TRUNCATED:
                 return "truncation-as-termination", "It treats a time limit as the end of the episode."
             return "missing-bootstrap", "It treats the end of a row as the end of the episode."
     if slip.only_at(VALUE, TERMINATED) and len(slip.pattern) > 1:
+        if slip.close(theirs[VALUE, -1, -1] - slip.right[VALUE, -1, -1], slip.bench.gamma):
+            return "stale-bootstrap", _STALE
         return (
             "value-erased",
             "It zeroes the value of the state before a terminal step, not of the one after.",
@@ -209,13 +215,18 @@ def _decay(slip: Slip) -> Cause:
         return None
     decay, bootstrap = theirs[0, 1], slip.theirs[VALUE, 0, 1] + theirs[0, 1]
     names = {"1": 1, "0": 0, "γ": gamma, "γ²": gamma**2, "λ": lam, "γλ": gamma * lam, "γλ²": gamma * lam**2}
-    names |= {"γ²λ": gamma**2 * lam, "(γλ)²": (gamma * lam) ** 2}
+    names |= {"γ²λ": gamma**2 * lam, "(γλ)²": (gamma * lam) ** 2, "γ(1-λ)": gamma * (1 - lam)}
 
     def named(number: float) -> str:
         return next((name for name, value in names.items() if slip.close(number, value)), f"{number:.9g}")
 
     traced = "lam" in slip.bench.plan.takes or slip.bench.plan.lam is not None
     bootstraps = slip.bench.plan.has_critic and slip.bench.free(slip.pattern)[REWARD, 1]
+    if bootstraps and slip.close(slip.theirs[VALUE, 0, :2] - [0, slip.right[VALUE, 0, 1]], np.array([0, -1])):
+        return (
+            "action-dependent-baseline",
+            "Its baseline is the next state's value, which the action decides.",
+        )
     if bootstraps and not slip.close(bootstrap, gamma) and (traced or slip.close(decay, right[0, 1])):
         return "wrong-discount", f"It discounts the next value by {named(bootstrap)}, not by γ."
     if not slip.close(decay, right[0, 1]):
@@ -304,7 +315,7 @@ def _nonlinearity(bench: Bench) -> Finding | None:
         ):
             if np.abs(outputs[0].sum()) <= 1e-4 * np.abs(outputs[0]).max():
                 return finding("own-episode-baseline", "It whitens each row by that row's own statistics.")
-            if interacts and abs(size) < 100:
+            if interacts and size == 2:
                 return finding(
                     "same-batch-statistics", "It ranks or reweights each row against its own batch."
                 )
@@ -318,10 +329,31 @@ def _wrong_axis(bench: Bench) -> Finding | None:
         return None
     rewards = np.zeros((2, 3, 4))
     rewards[0, 1, 1] = 1
-    outputs = bench.evaluate(scene(bench.plan, [episode(4)] * 3, rewards, gamma=0.8, lam=0.5))
+    outputs = bench.evaluate(scene(bench.plan, [episode(4)] * 3, rewards, gamma=GAMMA, lam=LAM))
     moved = np.abs(outputs[0] - outputs[1]) > bench.tolerance
     if moved[0, 1] and not moved[1, 0] and not moved[2, 1]:
         return finding("wrong-axis", "A reward reaches the row above it, not the step before it.")
+    return None
+
+
+def _crosses_rows(bench: Bench) -> Finding | None:
+    """For a function that should treat each row alone, and does not centre its outputs."""
+    if (
+        bench.plan.grouped
+        or (bench.definition is None and bench.kind != "returns")
+        or bench.kind == "gradient"
+    ):
+        return None
+    pattern = GOES_ON * 4 if bench.plan.cuts else episode(4)
+    free = bench.free(pattern)
+    for name, row in itertools.product((SUCCESSOR, VALUE, REWARD), (0, 1)):
+        arrays = np.zeros((3, 2, 3, 4))
+        arrays[name, 0, row] = free[name]
+        outputs = bench.evaluate(scene(bench.plan, [pattern] * 3, *arrays, gamma=GAMMA, lam=LAM))
+        moved = np.abs(outputs[0] - outputs[1]).max(axis=1) > bench.tolerance
+        if moved[1 - row] and abs(outputs[0].mean()) > 1e-4:
+            what = ("rewards", "values", "last value")[name]
+            return finding("crosses-rows", f"The outputs of row {1 - row} move with the {what} of row {row}.")
     return None
 
 
@@ -333,4 +365,5 @@ def diagnose(bench: Bench) -> Finding | None:
         for pattern in _patterns(bench.plan):
             if slip := _slip(bench, pattern):
                 return finding(*_cause(slip), case=_slip_case(_smallest(slip)))
+        return _crosses_rows(bench)
     return None

@@ -9,12 +9,12 @@ import numpy as np
 from scorecheck.verify.audit import trials
 from scorecheck.verify.audit.backends import Array
 from scorecheck.verify.audit.batches import Batches
-from scorecheck.verify.audit.behaviour import ordinary
+from scorecheck.verify.audit.behaviour import Evaluate, ordinary
 from scorecheck.verify.audit.calling import Caller, CallFailed, Types
 from scorecheck.verify.audit.definitions import by_group
 from scorecheck.verify.audit.options import AuditOptions
 from scorecheck.verify.audit.plans import Plan
-from scorecheck.verify.audit.scenes import show_inputs
+from scorecheck.verify.audit.scenes import episode, scene, show_inputs
 from scorecheck.verify.audit.subject import Subject
 from scorecheck.verify.audit.trials import Trial
 
@@ -36,18 +36,19 @@ class Estimator:
             off_policy=options.off_policy or weighted,
             one_episode=self.kind == "value",
         )
-        self.history: list[Mapping[str, Any]] | None = None
-        """For a function with a memory: each call is made on a fresh copy that has seen just these."""
+        self.reloads = False
+        """For a function with a memory: each call is made on a fresh copy that has seen one fixed batch."""
         self.by_weights = False
         """Read a gradient's weight on each step, which says more than their sum."""
         self.caller.settle(ordinary(self.plan, 1).inputs(0, takes))
 
-    def _call(self, inputs: Mapping[str, Any], types: Types | None) -> Array:
-        if self.history is not None:
-            self.caller.reload()
-            for earlier in self.history:
-                self.caller(earlier)
-        return self.caller(inputs, types)
+    def _warm_up(self, batches: Batches) -> Mapping[str, Any]:
+        size, width, members = batches.shape
+        rewards = np.cos(np.arange(size))[:, None] * (np.arange(width) == width - 1)
+        fixed = scene(
+            self.plan, [episode(width)] * size, rewards, 0.3, gamma=0.9, lam=0.9, group_size=members
+        )
+        return fixed.inputs(0, self.caller.takes)
 
     def outputs(self, batches: Batches, types: Types | None = None) -> Array:
         """[n, B, T] with 0 in padding, or [n, K]. They may not be finite."""
@@ -65,10 +66,14 @@ class Estimator:
         shapes = by_kind[self.kind]
         outputs = np.zeros((len(batches), *shapes[0]))
         arrays = {name: value for name, value in stack.items() if isinstance(value, np.ndarray)}
+        warm_up = self._warm_up(batches) if self.reloads else None
         for which in range(len(batches)):
             inputs = {**stack, **{name: value[which] for name, value in arrays.items()}}
             try:
-                output = self._call(inputs, types)
+                if warm_up is not None:
+                    self.caller.reload()
+                    self.caller(warm_up)
+                output = self.caller(inputs, types)
                 if output.shape not in shapes:
                     raise self._wrong_shape(output.shape, shapes, size)
             except CallFailed as failure:
@@ -111,18 +116,12 @@ class Estimator:
         """Raises CallFailed if an output is not finite."""
         run = self.per_step if self.by_weights else self.outputs
         totals = by_group(batches, batches["total_rewards"])
-        tied = (np.ptp(totals, axis=2) <= 1e-12 * np.abs(totals).max()).any(axis=1)
-        if "untied-rewards" in self.plan.assume and tied.any():
-            # The caller leaves such batches out, so they move nothing.
-            called = run(batches.only(~tied))
-            outputs = np.zeros((len(batches), *called.shape[1:]))
-            outputs[~tied] = called
-        else:
-            outputs = run(batches)
+        tied = np.ptp(totals, axis=2) <= 1e-12 * np.abs(totals).max()
+        outputs = _without_ties(run, batches, tied) if "untied-rewards" in self.plan.assume else run(batches)
         broken = ~np.isfinite(outputs).reshape(len(batches), -1).all(axis=1)
         if broken.any():
             case = f"Its input: {show_inputs(batches.inputs(int(broken.argmax()), self.caller.takes))}."
-            if tied[broken].all():
+            if tied[broken].any(axis=1).all():
                 raise CallFailed("zero-std", "It returns NaN or infinity when rewards are tied.", case)
             raise CallFailed("not-finite", "It returns NaN or infinity on ordinary input.", case)
         return self.as_trial(batches, outputs)
@@ -146,3 +145,18 @@ class Estimator:
         size, _, members = batches.shape
         changed = replace(batches.layout, **layout)
         return self.trial(self.plan.batches(batches.rows.world, changed, members, size // members))
+
+
+def _without_ties(run: Evaluate, batches: Batches, tied: Array) -> Array:
+    """The caller drops tied groups. An untied one stands in for each, and is not counted."""
+    kept, groups = ~tied.all(axis=1), by_group(batches, batches.index)
+    stand_in = groups[np.arange(len(batches)), tied.argmin(axis=1)]
+    index = np.where(tied[..., None], stand_in[:, None], groups).reshape(len(batches), -1)
+    called = run(replace(batches, index=index).only(kept))
+    outputs = np.zeros((len(batches), *called.shape[1:]))
+    outputs[kept] = called
+    counted = ~tied.repeat(batches.group_size, axis=1)[..., None]
+    if outputs.ndim == 3:
+        return np.where(counted, outputs, 0.0)
+    share: Array = outputs * counted.mean(axis=1)
+    return share

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from scorecheck.errors import ScorecheckError
-from scorecheck.verify.audit import behaviour, causes, sampling
+from scorecheck.verify.audit import behaviour, causes, definitions, sampling, worlds
 from scorecheck.verify.audit.backends import Array
 from scorecheck.verify.audit.batches import Batches
 from scorecheck.verify.audit.calling import CallFailed, Undecided
@@ -17,7 +17,9 @@ from scorecheck.verify.audit.codes import finding
 from scorecheck.verify.audit.conformance import departure, required_definition
 from scorecheck.verify.audit.diagnosis import diagnose
 from scorecheck.verify.audit.estimator import Estimator
+from scorecheck.verify.audit.large_batches import MOST_ROWS, MOST_STEPS, departure_at_scale
 from scorecheck.verify.audit.options import AuditOptions
+from scorecheck.verify.audit.plans import LONG
 from scorecheck.verify.audit.probes import Prober
 from scorecheck.verify.audit.rows import TooLarge
 from scorecheck.verify.audit.sensitivity import Bench
@@ -64,16 +66,20 @@ class Examination:
         self.experiments, too_large = self.plan.sorted_designs()
         run = sampling.controlled(estimator.trial, estimator.kind)
         self.sources = [
-            sampling.rollouts(world, layout, self.plan.sizes(2), run, options.seed, required=False)
-            for world, layout in too_large
+            sampling.rollouts(world, layout, self.plan.sizes(2, groups), run, options.seed, required=False)
+            for world, layout, groups in too_large
         ]
         self.untested: list[str] = []
+        self.longest = LONG
+        if estimator.kind in ("gradient", "value") and not self.plan.takes & {"ref_log_probs", "ref_logits"}:
+            with contextlib.suppress(TooLarge):
+                self.experiments.append(self.plan.batches(worlds.steep(), self.plan.layout(4)))
 
     def _temperament(self) -> behaviour.Temperament:
         estimator, batches = self.estimator, behaviour.ordinary(self.plan, 5)
         found = behaviour.temperament(estimator.outputs, batches, estimator.caller)
         if found == "stateful":
-            estimator.history = []
+            estimator.reloads = True
             if not self.subject.reload or behaviour.temperament(estimator.outputs, batches) == "stateful":
                 raise Undecided(
                     "keeps-state", "Its outputs depend on earlier calls, and reloading does not clear that."
@@ -95,12 +101,34 @@ class Examination:
             if departed := run(account, self.noise, random=self.random):
                 findings.append(self._diagnose() or departed)
         if self.temperament == "stateful" and audit.verdict == "scaled" and (audit.scale or 1) < 1:
-            findings += self._absorbs_sample(audit)
+            if absorbed := self._absorbs_sample(audit):
+                audit = replace(
+                    audit, findings=tuple(each for each in audit.findings if each.code != "scaled")
+                )
+            findings += absorbed
+        if not unexplained and not findings and self.temperament == "pure" and not self.random:
+            findings += self._at_scale()
         self.progress("probing single batches", 0, 0)
         audit = with_findings(audit, [*findings, *self.probe()], self.options)
+        if audit.passed:
+            self.untested.append(f"more than {MOST_ROWS} rows or {self.longest} steps")
         return self._with_asides(
             replace(audit, untested=(*audit.untested, *self.untested)), conclusion, trials
         )
+
+    def _at_scale(self) -> list[Finding]:
+        estimator, plan = self.estimator, self.plan
+        if estimator.kind == "value" or (
+            estimator.kind == "gradient" and not estimator.is_linear_in_scores(self.noise)
+        ):
+            return []
+        known = definitions.RETURNS if estimator.kind == "returns" else definitions.ADVANTAGES
+        candidates = [self.definition[1]] if self.definition else list(known.values())
+        # JAX may unroll a loop over time, and with a critic a function may rightly bootstrap after many steps.
+        if estimator.caller.backend.name != "jax" and (self.definition or not plan.has_critic):
+            self.longest = MOST_STEPS
+        found = departure_at_scale(estimator.per_step, candidates, plan, self.noise, longest=self.longest)
+        return [found] if found else []
 
     def probe(self) -> list[Finding]:
         estimator = self.estimator
@@ -128,10 +156,6 @@ class Examination:
                 self.untested.append(
                     "the largest batches, since its estimate depends on the order of the rows"
                 )
-        if self.temperament == "stateful":
-            self.estimator.history = [self.experiments[0].inputs(1, self.plan.takes)]
-            trials.append(self.estimator.trial(self.experiments[0]))
-            self.estimator.history = []
         return trials
 
     def _proves_random(self, trials: Sequence[Trial], spacing: int) -> bool:
@@ -200,7 +224,7 @@ class Examination:
         return first.audit.verdict == "biased"
 
     def _search_worlds(self, conclusion: Conclusion, trials: list[Trial]) -> Conclusion:
-        """Add to `trials` any world that Hypothesis finds against the conclusion. Only NumPy is fast enough."""
+        """Add to `trials` any world that Hypothesis finds against the conclusion. Only NumPy has time."""
         account = conclusion.explanation
         scale = (account or conclusion).judgement.scales.get(
             (self.plan.sizes(2)[0], 4, self.plan.sizes(2)[0])
@@ -275,7 +299,10 @@ class Examination:
         if cause is None and not self.random:
             with contextlib.suppress(CallFailed, TooLarge):
                 cause = causes.importance_weights(estimator, conclusion.judgement.failures, self.noise)
+                cause = cause or causes.own_rewards(estimator, conclusion.judgement.failures, self.noise)
                 cause = cause or causes.batch_statistics(estimator, self.noise)
+        if cause and cause.code == "same-batch-statistics" and self.options.expect:
+            cause = None  # That much is what the user has accepted.
         return replace(
             audit, findings=(replace(cause, case=cause.case or generic.case) if cause else generic,)
         )
@@ -303,7 +330,7 @@ class Examination:
         """What is worth knowing, and is no fault."""
         sentences, details = [audit.summary], dict[str, Any](audit.details)
         if self.temperament == "stateful":
-            sentences.append("It keeps state, so it was reloaded before each call.")
+            sentences.append("It keeps state, so each call was made on a fresh copy, after one fixed batch.")
         if self.random:
             return audit
         asides: list[tuple[bool, str, str, dict[str, Any]]] = [

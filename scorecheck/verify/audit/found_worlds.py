@@ -12,7 +12,7 @@ from hypothesis.errors import NoSuchExample, Unsatisfiable
 from scorecheck.verify.audit.batches import Batches, enumerate_batches
 from scorecheck.verify.audit.plans import Plan
 from scorecheck.verify.audit.rows import TooLarge, unroll
-from scorecheck.verify.audit.worlds import World
+from scorecheck.verify.audit.worlds import Outcome, World
 
 WORLDS = 20
 _MOST_SHRINKS = 30
@@ -29,11 +29,12 @@ def _one_of(draw: st.DrawFn, choices: tuple[float, ...]) -> float:
 
 @st.composite
 def _experiments(draw: st.DrawFn, plan: Plan) -> Batches | None:
-    def outcome() -> tuple[float, int | None, float]:
-        following = int(_one_of(draw, tuple(range(_STATES + 1))))
-        return 1.0, following - 1 if following else None, _one_of(draw, _REWARDS)
+    def outcome(following: int) -> list[Outcome]:
+        return [(1.0, following - 1 if following else None, _one_of(draw, _REWARDS))]
 
-    table = [[[outcome()] for _ in range(2 if state < 2 else 1)] for state in range(_STATES)]
+    # A first action always leads on, so that every state is reached. Another may end, or go anywhere.
+    table = [[outcome(state + 2), outcome(int(_one_of(draw, (0, 1, 2, 3))))] for state in range(_STATES - 1)]
+    table.append([outcome(0)])
     logits = np.array([[0.0, _one_of(draw, (0.0, 1.0, -2.5, 4.0))] for _ in range(_STATES)])
     moves = "; ".join(
         f"state {state} "
@@ -58,18 +59,16 @@ def _experiments(draw: st.DrawFn, plan: Plan) -> Batches | None:
 
 def find_world(plan: Plan, fails: Callable[[Batches], bool], seed: int) -> tuple[Batches | None, int]:
     """A small experiment that fails, if one is found, and how many were tried."""
-    failed: list[Batches] = []
-    tried = 0
+    verdicts: dict[object, bool] = {}
 
     def condition(batches: Batches | None) -> bool:
-        nonlocal tried
-        if batches is None or (failed and tried > WORLDS + _MOST_SHRINKS):
+        if batches is None:
             return False
-        tried += 1
-        if fails(batches):
-            failed.append(batches)
-            return True
-        return False
+        # Remembered, since Hypothesis replays its last failure, perhaps after the budget is spent.
+        key = batches.rows.world.name, batches.rows.world.logits.tobytes(), batches.layout
+        if key not in verdicts and len(verdicts) < WORLDS + _MOST_SHRINKS:
+            verdicts[key] = fails(batches)
+        return verdicts.get(key, False)
 
     quiet = settings(
         max_examples=WORLDS,
@@ -81,16 +80,7 @@ def find_world(plan: Plan, fails: Callable[[Batches], bool], seed: int) -> tuple
         verbosity=Verbosity.quiet,
         suppress_health_check=list(HealthCheck),
     )
-    verdicts: dict[object, bool] = {}
-
-    def remembered(batches: Batches | None) -> bool:
-        # Hypothesis replays its last failure, and the answer must not change once the budget is spent.
-        key = batches and (batches.rows.world.name, batches.rows.world.logits.tobytes(), batches.layout)
-        if key not in verdicts:
-            verdicts[key] = condition(batches)
-        return verdicts[key]
-
     try:
-        return find(_experiments(plan), remembered, settings=quiet, random=Random(seed)), tried
+        return find(_experiments(plan), condition, settings=quiet, random=Random(seed)), len(verdicts)
     except (NoSuchExample, Unsatisfiable):
-        return None, tried
+        return None, len(verdicts)

@@ -102,7 +102,9 @@ class Plan:
         told = self._sees_termination or (
             "terminal-values-zeroed" in self.assume and "next_values" in self.takes
         )
-        return "truncated" in self.takes or bool(told and ends_are_seen)
+        # Within a packed row, only `next_values` holds what follows a truncation.
+        followed = self.packing != "packed" or self.takes & {"next_values", "advantages"}
+        return "truncated" in self.takes or bool(told and ends_are_seen and followed)
 
     @property
     def truncates(self) -> bool:
@@ -164,15 +166,14 @@ class Plan:
         """The designed worlds, the simplest first. Worlds share shapes, so that a scale can be checked."""
         return self.sorted_designs()[0]
 
-    def sorted_designs(self) -> tuple[list[Batches], list[tuple[World, Layout]]]:
-        """The experiments, and the worlds that a group size of the user's makes too large to enumerate."""
+    def sorted_designs(self) -> tuple[list[Batches], list[tuple[World, Layout, int]]]:
+        """The experiments, and the designs that the user's group size makes too large, with their groups."""
         found, left = [], []
         for world, layout, members, groups in self._designs():
-            if groups == 1 or "untied-rewards" not in self.assume:
-                try:
-                    found.append(self.batches(world, layout, members, groups))
-                except TooLarge:
-                    left += [(world, layout)] * (self.group_size is not None and groups == 1)
+            try:
+                found.append(self.batches(world, layout, members, groups))
+            except TooLarge:
+                left += [(world, layout, groups)] * (self.group_size is not None and groups < 3)
         return found, left
 
     def _designs(self) -> Iterator[tuple[World, Layout, int, int]]:
@@ -185,21 +186,24 @@ class Plan:
         fair, loaded = worlds.coin(0.4, (1.3, -0.6, 0.2)), worlds.coin(0.8, (-21.0, 34.0, 55.0))
         layout = self.layout
         yield stopping, layout(4), 2, 1
-        yield maze.rescaled(0.01), layout(4, gamma=0.9, lam=0.6, beyond=3), 2, 1
+        yield maze.rescaled(1 / 128), layout(4, gamma=0.9, lam=0.6, beyond=3), 2, 1
         yield maze.rescaled(40), layout(4, gamma=0.5, lam=0.95, beyond=2, limit=2), 2, 1
         yield stopping.rescaled(1, 97), layout(4, gamma=0.99, lam=0.3, beyond=2, limit=3), 2, 1
         yield worlds.slippery(), layout(2, gamma=0.8, lam=0.7, beyond=2), 3, 1
         yield arms.rescaled(-30), layout(2), 3, 1
         yield prompts, layout(2, gamma=0.9, lam=0.5), 2, 2
-        yield arms.rescaled(0.02), layout(2, lam=0.8, beyond=1, limit=1), 2, 2
+        yield arms.rescaled(1 / 64), layout(2, lam=0.8, beyond=1, limit=1), 2, 2
         yield worlds.right_or_wrong(), layout(2), 3, 1
         yield worlds.right_or_wrong(), layout(2, gamma=0.6, lam=0.4), 2, 2
-        for members, groups in ((4, 1), (16, 1), *[(3, 2)] * self.grouped, (8, 1)):
-            if self.group_size is None or members < 8:
+        for members, groups in ((4, 1), (16, 1), *[(3, 2), (2, 3)] * self.grouped, (8, 1)):
+            # A stand-in for a tied group can be discounted only if there is just one other group.
+            if (self.group_size is None or members < 8) and (
+                groups < 3 or "untied-rewards" not in self.assume
+            ):
                 yield fair, layout(2, gamma=0.7, lam=0.9), members, groups
                 yield loaded, layout(2), members, groups
         yield worlds.corridor(LONG), layout(LONG), 2, 1
-        yield worlds.corridor(LONG).rescaled(-7), layout(LONG, gamma=0.97, lam=0.98), 2, 1
+        yield worlds.corridor(LONG).rescaled(-7), layout(LONG, gamma=0.85, lam=0.98), 2, 1
 
     def untested(self) -> tuple[str, ...]:
         """What the signature cannot express, in words."""

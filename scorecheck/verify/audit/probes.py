@@ -153,12 +153,16 @@ class Prober:
         def at(value: float) -> Batches:
             return self._plain(lam=value) if name == "lam" else self._plain(gamma=value)
 
-        nearly: Batches | None = at(1e-9)
-        try:
-            self._run(at(1e-9))
-        except CallFailed:
-            nearly = None
-        yield from self._survives(at(0.0), f"zero-{name}", f"at {name} = 0", severity, nearly)
+        code, when = f"zero-{name}", f"at {name} = 0"
+        failures = list(self._survives(at(0.0), code, when, severity))
+        yield from failures
+        if self.repeatable and not failures:
+            with contextlib.suppress(CallFailed):
+                # Two neighbours, since some functions are right at 0 and lose their precision just beside it.
+                zero, nearest, near = (self._run(at(value))[0] for value in (0.0, 1e-9, 0.02))
+                if self._differ(zero, nearest) and np.abs(zero - near).max() > 0.05 * np.abs(near).max():
+                    case = self._case(at(0.0), zero, nearest)
+                    yield finding(code, f"Its outputs jump {when}.", severity, case)
 
     def overwriting(self) -> Iterator[Finding]:
         if "inputs-copied" in self.plan.assume:

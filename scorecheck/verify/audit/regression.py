@@ -1,8 +1,11 @@
 """Writes the test that a user can paste beside their code."""
 
+import inspect
+import keyword
 import os
 import re
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from scorecheck.verify.audit.options import AuditOptions
@@ -15,9 +18,13 @@ def _target(subject: Subject) -> str:
     if ":" in subject.name:
         return repr(subject.name)
     qualified = getattr(subject.function, "__qualname__", "<")
+    module = inspect.getmodule(subject.function)
     if subject.file and "<" not in qualified:
-        return repr(f"{subject.file}:{qualified}")
-    return _identifier(subject.name)
+        # A file in a package that has no __init__.py cannot make its relative imports when run by its path.
+        by_module = module and module.__package__ and not Path(subject.file).with_name("__init__.py").exists()
+        return repr(f"{module.__name__ if module and by_module else subject.file}:{qualified}")
+    name = _identifier(subject.name)
+    return name if name.isidentifier() and not keyword.iskeyword(name) else "your_function"
 
 
 def _identifier(text: str) -> str:

@@ -13,7 +13,7 @@ from scorecheck.verify.audit.plans import Plan
 from scorecheck.verify.audit.scenes import BOTH, GOES_ON, PADDING, TERMINATED, episode, scene
 
 # Their powers and products all differ, from each other and from any (m-1)/m or 1/T.
-GAMMA, LAM = 0.8, 0.5
+GAMMA, LAM = 0.8, 0.6
 REWARD, VALUE, SUCCESSOR = range(3)
 
 
@@ -60,6 +60,8 @@ class Bench:
         batches = self.batches(pattern, inputs)
         outputs = (evaluate or self.evaluate)(batches)
         shift, unit = outputs[:, -1], outputs[:, 1, -1] - outputs[:, -1, -1]
+        if self.kind == "returns":
+            return View(outputs[:, 0], False)
         if np.abs(shift).max() + np.ptp(unit) <= self.tolerance or not (unit > 0).all():
             return View(outputs[:, 0], bool(np.abs(shift).max() > self.tolerance))
         return View((outputs[:, 0] - shift) * batches["mask"][:, 0] / unit[:, None], True)

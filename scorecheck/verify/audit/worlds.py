@@ -66,7 +66,7 @@ class World:
 
     def rescaled(self, factor: float, offset: float = 0.0) -> "World":
         """The same world with other rewards."""
-        change = (f" × {factor:g}" if factor != 1 else "") + (f" {offset:+g}" if offset else "")
+        change = (f" × {factor:.2g}" if factor != 1 else "") + (f" {offset:+g}" if offset else "")
         return replace(self, name=f"{self.name}, rewards{change}", reward=self.reward * factor + offset)
 
     def nearby_logits(self, seed: int) -> Array:
@@ -82,8 +82,13 @@ def log_softmax(logits: Array) -> Array:
     return result
 
 
+def _dyadic(reward: float) -> float:
+    """Multiples of 1/64 add up exactly, so that totals are tied or apart, and never apart by round-off."""
+    return round(64 * reward) / 64
+
+
 def _sure(*actions: tuple[int | None, float]) -> list[list[Outcome]]:
-    return [[(1.0, following, reward)] for following, reward in actions]
+    return [[(1.0, following, _dyadic(reward))] for following, reward in actions]
 
 
 def maze() -> World:
@@ -107,14 +112,20 @@ def stopping() -> World:
     )
 
 
+def steep() -> World:
+    """Scores above 5, and importance weights in the thousands, so that a cap on either shows."""
+    world = stopping()
+    return replace(world, name="a steep policy", features=world.features * 3)
+
+
 def slippery() -> World:
     """Chance decides where an action leads, what it pays and whether the episode ends."""
     return World.of(
         "a slippery floor",
         [
-            [[(0.3, None, 2.2), (0.7, 1, -0.8)], [(1.0, 2, 0.4)]],
-            [[(1.0, 0, 1.5)], [(1.0, None, -1.1)]],
-            [[(0.6, 1, -2.4), (0.4, 2, 1.3)], [(1.0, None, 0.3)]],
+            [[(0.3, None, 2.25), (0.7, 1, -0.875)], [(1.0, 2, 0.375)]],
+            [[(1.0, 0, 1.5)], [(1.0, None, -1.125)]],
+            [[(0.6, 1, -2.375), (0.4, 2, 1.25)], [(1.0, None, 0.3125)]],
         ],
     )
 
@@ -157,7 +168,7 @@ def corridor(length: int) -> World:
     table = [_sure((1, 0.3), (length, -0.2))]
     for steps, prize in ((length - 1, 2.7), (length * 3 // 4, -1.6)):
         first = len(table)
-        table += [_sure((first + step + 1, 0.01 * (step % 3))) for step in range(steps - 1)]
+        table += [_sure((first + step + 1, step % 3 / 64)) for step in range(steps - 1)]
         table.append(_sure((None, prize)))
         fork = first + steps // 2
         table[fork] = _sure((fork + 1, 0.5), (fork + 1, -0.4))

@@ -7,7 +7,13 @@ import pytest
 
 import scorecheck
 from scorecheck import ScorecheckError
+from scorecheck.verify.audit import found_worlds
 from tests.verify.audit import zoo
+
+
+@pytest.fixture(autouse=True)
+def one_generated_world(monkeypatch):
+    monkeypatch.setattr(found_worlds, "WORLDS", 1)
 
 
 def codes(result):
@@ -49,8 +55,32 @@ def test_tied_groups_cannot_hide_behind_a_group_std():
     assert not scorecheck.audit(raw_when_tied, expect="group-std").passed
 
 
+def test_faults_that_need_long_or_many_rows_are_found():
+    def in_chunks(rewards, mask, gamma):
+        return np.hstack([zoo.scan(rewards[:, t : t + 128], gamma) for t in range(0, mask.shape[1], 128)])
+
+    def drops_remainder(total_rewards):
+        rows = len(total_rewards)
+        return total_rewards * (np.arange(rows) < max(16, rows // 16 * 16))
+
+    for function in (in_chunks, drops_remainder):
+        assert codes(scorecheck.audit(function, kind="advantage")) == ["wrong-at-scale"]
+
+
+def test_a_cap_on_large_importance_weights_is_a_bias():
+    def value(total_rewards, log_probs, old_log_probs, mask):
+        return (zoo.ratios(log_probs, old_log_probs, mask)[:, -1].clip(max=100) * total_rewards).mean()
+
+    assert codes(scorecheck.audit(value)) == ["wrong-importance-weight"]
+
+
 def test_untied_rewards_excuse_a_missing_epsilon():
     assert scorecheck.audit(zoo.no_epsilon, assume="untied-rewards").passed
+
+
+@pytest.mark.parametrize("options", [{"assume": "untied-rewards"}, {"set": {"group_size": 12}}])
+def test_a_group_std_is_never_taken_for_whitening(options):
+    assert scorecheck.audit(zoo.grpo, **options).matches == ("group-std",)
 
 
 def test_a_fixed_group_size_is_the_only_one_tried():

@@ -36,7 +36,7 @@ def command(tmp_path, body, *flags):
         ("os._exit(0)", "crashed", "exit status 0"),
         ("os.kill(os.getpid(), signal.SIGKILL)", "crashed", "signal 9"),
         ("signal.pause()", "timeout", "timed out"),
-        ("return None", "wrong-shape", "NoneType"),
+        ("return None", "wrong-shape", "returned None"),
         ("return total_rewards * float('nan')", "not-finite", "NaN"),
     ],
 )

@@ -46,6 +46,10 @@ def gae_from_starts(rewards, values, last_value, episode_starts, gamma, lam):
     return rollout_gae(rewards, values, last_value, ahead(episode_starts), gamma, lam)
 
 
+def gae_from_starts_and_last_flag(rewards, values, last_value, episode_starts, terminated, gamma, lam):
+    return rollout_gae(rewards, values, last_value, ahead(episode_starts, terminated[:, -1]), gamma, lam)
+
+
 def padded_gae(rewards, values, mask, gamma, lam):
     return scan((rewards + gamma * ahead(values * mask) - values) * mask, gamma * lam)
 
@@ -509,6 +513,18 @@ def whitened_with_epsilon_in_count(rewards, mask):
     returns, count = scan(rewards, 1.0), mask.sum() + 1e-8
     centred = returns - (returns * mask).sum() / count
     return centred / np.sqrt((centred**2 * mask).sum() / count + 1e-8)
+
+
+def length_penalty(total_rewards, mask):
+    return total_rewards - 0.01 * mask.sum(axis=1)
+
+
+class AverageOfFirstBatch:
+    average = None
+
+    def __call__(self, total_rewards):
+        self.average = total_rewards.mean() if self.average is None else self.average
+        return total_rewards - self.average
 
 
 def built_in_discount(rewards, values, next_values, terminated, truncated):
