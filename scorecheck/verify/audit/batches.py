@@ -40,7 +40,12 @@ class Batches:
 
     def __getitem__(self, name: str) -> Array:
         if name not in self._gathered:
-            self._gathered[name] = self.rows.table[name][self.index]
+            array = self.rows.table[name]
+            # In a sample, the rows are already in order, and too many to copy.
+            in_order = self.index.size == len(array) and (self.index.ravel() == np.arange(len(array))).all()
+            self._gathered[name] = (
+                array.reshape(*self.index.shape, *array.shape[1:]) if in_order else array[self.index]
+            )
         return self._gathered[name]
 
     @property

@@ -184,8 +184,8 @@ class Caller:
         if isinstance(result, tuple | Mapping):
             choices = list(result) if isinstance(result, Mapping) else list(range(len(result)))
             raise ScorecheckError(
-                f"{self.subject.name} returns a {type(result).__name__} of {len(result)}. Say which to audit, with --pick and one "
-                f"of: {', '.join(map(str, choices))}."
+                f"{self.subject.name} returns a {type(result).__name__} of {len(result)}. "
+                f"Say which to audit, with --pick and one of: {', '.join(map(str, choices))}."
             )
         try:
             output = self.backend.numpy(result)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -112,12 +113,22 @@ class Estimator:
         direct = self.outputs(batches)
         return bool(np.abs(weighted - direct).max() <= 100 * noise * np.abs(direct).max())
 
+    @cached_property
+    def _ties_are_dropped(self) -> bool:
+        """Dropping tied groups is harmless only to a function that centres rewards, and so gives them 0."""
+        if "untied-rewards" not in self.plan.assume:
+            return False
+        size, _ = self.plan.sizes(3)
+        rewards = (np.arange(size)[:, None] + np.array([0, 4])[:, None, None]) * [0, 1]
+        plain, shifted = self.outputs(scene(self.plan, [episode(2)] * size, rewards))
+        return not self.plan.has_critic and bool(np.allclose(plain, shifted, atol=1e-4))
+
     def trial(self, batches: Batches) -> Trial:
         """Raises CallFailed if an output is not finite."""
         run = self.per_step if self.by_weights else self.outputs
         totals = by_group(batches, batches["total_rewards"])
         tied = np.ptp(totals, axis=2) <= 1e-12 * np.abs(totals).max()
-        outputs = _without_ties(run, batches, tied) if "untied-rewards" in self.plan.assume else run(batches)
+        outputs = _without_ties(run, batches, tied) if self._ties_are_dropped else run(batches)
         broken = ~np.isfinite(outputs).reshape(len(batches), -1).all(axis=1)
         if broken.any():
             case = f"Its input: {show_inputs(batches.inputs(int(broken.argmax()), self.caller.takes))}."

@@ -124,7 +124,7 @@ class Examination:
             return []
         known = definitions.RETURNS if estimator.kind == "returns" else definitions.ADVANTAGES
         candidates = [self.definition[1]] if self.definition else list(known.values())
-        # JAX may unroll a loop over time, and with a critic a function may rightly bootstrap after many steps.
+        # JAX may unroll a loop over time, and a function with a critic may rightly bootstrap late.
         if estimator.caller.backend.name != "jax" and (self.definition or not plan.has_critic):
             self.longest = MOST_STEPS
         found = departure_at_scale(estimator.per_step, candidates, plan, self.noise, longest=self.longest)

@@ -23,7 +23,7 @@ def _long_rows(plan: Plan, size: int, width: int, members: int) -> Batches:
     rewards, values = rng.normal(size=(2, size, width))
     if "outcome-rewards" in plan.assume:
         rewards[:, :-1] = 0
-    return scene(plan, [episode(width)] * size, rewards, values, gamma=0.99, lam=0.97, group_size=members)
+    return scene(plan, [episode(width)] * size, rewards, values, gamma=0.99, lam=0.93, group_size=members)
 
 
 def departure_at_scale(

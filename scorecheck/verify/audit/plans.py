@@ -41,7 +41,7 @@ class Plan:
         one_episode: bool = False,
     ) -> "Plan":
         """`takes` and `fixed` are those of the function's `Binding`."""
-        for name, low, high in (("gamma", 0, 1), ("lam", 0, 1), ("group_size", 2, 1024)):
+        for name, low, high in (("gamma", 0, 1), ("lam", 0, 1), ("group_size", 2, 64)):
             value = fixed.get(name, low)
             if not (isinstance(value, Real) and low <= float(value) <= high):
                 raise ScorecheckError(f"{name} must be a number from {low} to {high}, not {value!r}.")

@@ -122,7 +122,9 @@ def _walk(
     columns: list[tuple[Array, dict[str, Array]]] = []
     for column in range(layout.width):
         parents = np.arange(len(state))
-        if column and layout.packing == "packed":
+        if column and layout.packing == "packed" and rng is not None:
+            state = np.where(step == 0, rng.choice(len(moves), len(state), p=world.start), state)
+        elif column and layout.packing == "packed":
             restart = (step == 0)[:, None]
             parents, state, weight = _branch(np.where(restart, world.start, _one_hot(state, len(moves))), rng)
             step, live, probability = step[parents], live[parents], probability[parents] * weight

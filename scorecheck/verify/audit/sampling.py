@@ -23,11 +23,12 @@ from scorecheck.verify.audit.worlds import World
 
 MARGIN = 0.1
 ERROR_RATE = 0.001
+_LAGS = 4
 _LOOKS = 6
 # The normal tail beyond this is ERROR_RATE / _LOOKS.
 _PASSING_ERRORS = 3.6
 _MOST_CELLS = 400_000
-_FIRST_DRAW, _CHEAP_DRAW, _LARGEST_DRAW = 1000, 5000, 40_000
+_SMALLEST_DRAW, _FIRST_DRAW, _CHEAP_DRAW, _LARGEST_DRAW = 150, 1000, 5000, 40_000
 
 Run = Callable[[Batches], Trial]
 
@@ -38,7 +39,7 @@ class Source:
 
     draw: Callable[[int], Trial]
     cells: int
-    """Rows times steps in a batch, which bounds how many fit in memory."""
+    """A batch's size, about its rows times its steps, which bounds how many fit in memory."""
     required: bool = False
     """Otherwise it may be set aside as too noisy, so long as over a third are not."""
 
@@ -89,7 +90,10 @@ def rollouts(
 ) -> Source:
     """Independent batches."""
     rng = np.random.default_rng(seed)
-    cells = sizes[0] * layout.width
+    _, actions, outcomes = world.chance.shape
+    cells = sizes[0] * max(layout.width * max(1, actions // 2), actions * outcomes // 20)
+    # The designed worlds come several at a time, and share the memory.
+    cells *= 1 if required else 10
     return Source(lambda count: run(sample_batches(world, layout, *sizes, count, rng)), cells, required)
 
 
@@ -132,6 +136,14 @@ def controls(batches: Batches, kind: str) -> list[Array]:
         )
         names = ["gae", "td", "monte-carlo", "reward-to-go", *["total-reward", "leave-one-out"] * whole]
         known = [advantage_trial(batches, definitions.ADVANTAGES[name](batches) * ratio) for name in names]
+        # A constant baseline and later TD errors have mean 0. With them, n-step returns cancel too.
+        errors = definitions.td_errors(batches)
+        neutral = [batches["mask"]]
+        for _ in range(_LAGS):
+            errors = np.roll(errors, -1, axis=-1) * ~batches["episode_ends"]
+            errors[..., -1] = 0
+            neutral.append(errors)
+        known += [replace(known[0], outputs=known[0].outputs + each * ratio) for each in neutral]
     return [trial.estimates - trial.truths for trial in known]
 
 
@@ -157,6 +169,10 @@ def sequential_test(
     sources: Sequence[Source], conclude: Callable[[list[Trial]], Conclusion], noise: float
 ) -> tuple[Conclusion, list[Trial]]:
     """Sample until the conclusion is safe. Raises Undecided if the budget runs out first."""
+    # A few draws are far from normal, and would raise false alarms.
+    sources = [each for each in sources if each.required or _MOST_CELLS // each.cells >= _SMALLEST_DRAW]
+    if not sources or any(_MOST_CELLS // each.cells < _SMALLEST_DRAW for each in sources):
+        raise Undecided("over-budget", "Its batches are too large to sample enough of. Shorten the horizon.")
     most = np.array([min(_LARGEST_DRAW, _MOST_CELLS // source.cells) for source in sources])
     required = np.array([source.required for source in sources])
     first = [max(_FIRST_DRAW // 4, min(_FIRST_DRAW, 8 * _FIRST_DRAW // source.cells)) for source in sources]

@@ -15,7 +15,7 @@ from scorecheck.verify.audit.subject import describe
 from scorecheck.verify.audit.worlds import Outcome, World
 
 LONGEST_HORIZON = 200
-LARGEST_TABLE = 200_000
+LARGEST_TABLE = 30_000
 _DEFAULT_HORIZON = 24
 _KEYS = ("transitions", "start", "horizon", "gamma", "logits", "name")
 

@@ -76,6 +76,7 @@ def test_a_cap_on_large_importance_weights_is_a_bias():
 
 def test_untied_rewards_excuse_a_missing_epsilon():
     assert scorecheck.audit(zoo.no_epsilon, assume="untied-rewards").passed
+    assert scorecheck.audit(zoo.total, assume="untied-rewards").verdict == "unbiased"
 
 
 @pytest.mark.parametrize("options", [{"assume": "untied-rewards"}, {"set": {"group_size": 12}}])

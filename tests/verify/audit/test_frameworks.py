@@ -50,6 +50,10 @@ def test_gae_passes_in_a_toy_text_world(world):
     assert result.passed and "sampled" in result.details
 
 
+def test_a_two_step_advantage_is_decided_despite_sparse_rewards():
+    assert scorecheck.audit(zoo.two_step, world="FrozenLake-v1").verdict == "unbiased"
+
+
 def test_cliff_walking_exposes_a_fault_that_only_its_cliff_triggers():
     def advantages(rewards, mask, gamma):
         return zoo.reward_to_go(rewards * (rewards != -100), mask, gamma)
