@@ -124,3 +124,13 @@ def rewards_clipped_at_ten(rewards, values, next_values, terminated, truncated, 
 @wrong("advantage", objective="return - 0.1*kl")
 def kl_never_summed(rewards, mask, log_probs, ref_log_probs):
     return (np.cumsum(rewards[:, ::-1], 1)[:, ::-1] - 0.1 * (log_probs - ref_log_probs)) * mask
+
+
+@wrong("advantage", "wrong-at-scale")
+def divides_by_powers(rewards, values, mask, gamma, lam):
+    values = values * mask
+    deltas = rewards + gamma * np.pad(values[:, 1:], ((0, 0), (0, 1))) - values
+    if gamma * lam == 0:
+        return deltas
+    powers = (gamma * lam) ** np.arange(rewards.shape[1])
+    return np.cumsum((deltas * powers)[:, ::-1], 1)[:, ::-1] / np.maximum(powers, 1e-8)

@@ -250,3 +250,9 @@ def softmax_coupling_left_out(policy, params, vector):
     logits = policy(params)
     distance = (logits.detach().softmax(-1) * (logits - logits.detach()) ** 2).sum(-1).mean() / 2
     return _hessian_product(distance, params, vector)
+
+
+@wrong("loss", "wrong-weight", backend="jax")
+def jax_one_hot_of_two(logits, actions, advantages):
+    chosen = (jax.nn.log_softmax(logits)[..., :2] * jax.nn.one_hot(actions, 2)).sum(-1)
+    return -(chosen * advantages).mean()
