@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from scorecheck.errors import ScorecheckError
+from scorecheck.errors import ScorecheckError, require_known
 from scorecheck.verify.audit.backends import Array, Inputs
 from scorecheck.verify.audit.calling import Caller
 from scorecheck.verify.audit.codes import finding
-from scorecheck.verify.audit.options import AuditOptions, require_known
+from scorecheck.verify.audit.options import AuditOptions
 from scorecheck.verify.audit.scenes import show
 from scorecheck.verify.results import Finding
 

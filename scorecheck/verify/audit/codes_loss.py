@@ -16,6 +16,18 @@ CODES = {
         "sampled and once by their weight, and the mean is the gradient of no return.",
         "multiply the advantage by the log-probability, or by the ratio exp(log_probs - old_log_probs).",
     ),
+    "rare-actions-dropped": Explanation(
+        "Rare actions get no gradient",
+        "A clamp on a log-probability, or a large epsilon inside the logarithm, is flat below its floor. An "
+        "action that falls under it can no longer be rewarded, however good it turns out to be.",
+        "use log_softmax, which needs no floor.",
+    ),
+    "kl-clamped": Explanation(
+        "The KL term has no gradient far from the reference",
+        "A clamp on the KL estimate keeps the loss finite, and is often deliberate. It also stops pulling "
+        "back just those tokens that have strayed furthest.",
+        "nothing, if that is meant; otherwise clamp the term's weight and keep its gradient.",
+    ),
     "softmax-axis": Explanation(
         "The logits are not normalised over the actions",
         "log π is the logit less the log-sum-exp over the actions. Without that term, or with it taken over "

@@ -22,7 +22,7 @@ from scorecheck.verify.audit.options import AuditOptions
 from scorecheck.verify.audit.scenes import show
 from scorecheck.verify.audit.subject import Subject
 from scorecheck.verify.audit.verdicts import with_findings
-from scorecheck.verify.results import Audit, Finding, Progress
+from scorecheck.verify.results import Audit, Finding, Progress, Severity
 
 T = TypeVar("T")
 
@@ -125,7 +125,12 @@ def _judge_continuous(caller: Caller) -> Audit:
             "unknown-sampler", "It both squashes and clips, and the mass at its limits is unknown."
         )
     fault = _density_fault(sampler, tables, single=single)
-    findings = [fault] if fault else list(_gradient_fault(sampler, tables))
+    width = len(tables[0].mean)
+    findings = (
+        [fault]
+        if fault
+        else [*_gradient_fault(sampler, tables), *_extreme_spreads(sampler, width, single=single)]
+    )
     integrals = _integrals(sampler, tables[0], single=single)
     audit = _audit(
         caller,
@@ -244,6 +249,24 @@ def _gradient_fault(sampler: Sampler, tables: Sequence[Table]) -> Iterator[Findi
         yield finding("attached-action", message, case=case)
 
 
+def _extreme_spreads(sampler: Sampler, width: int, *, single: bool) -> Iterator[Finding]:
+    """Beyond the usual clamps on a log-std. At the low end, an epsilon may be to blame."""
+    noise = np.linspace(-0.02, 0.02, 4)[:, None] + np.zeros(width)
+    severities: dict[float, Severity] = {3.0: "error", -6.0: "note"}
+    for log_std, severity in severities.items():
+        table = continuous.tabulate(sampler, np.zeros(width), np.full(width, log_std), noise, single=single)
+        gaps = np.where(table.slopes.all(axis=1), np.abs(table.residual), 0.0)
+        if np.median(gaps) > 0.3:
+            index = int(gaps.argmax())
+            yield finding(
+                "sampler-mismatch",
+                "It samples and scores with different spreads, as when just one clamps the log-std.",
+                severity,
+                f"{_point(table, index)} It returned {table.log_probs[index]:.4g}; the log-density is "
+                f"{table.log_density[index]:.4g}.",
+            )
+
+
 def _saturation(sampler: Sampler, table: Table) -> Iterator[Finding]:
     rows = {name: value[:2] for name, value in table.rows.items()}
     rows["mean"] = rows["mean"] + np.array([[25.0], [-25.0]])
@@ -283,7 +306,7 @@ def _judge_choices(
         unknown |= choices is None and not measured
         if choices:
             measured.append((sampler, choices))
-            if choices.right:
+            if choices.right or (discrete.why_choices_differ(choices) and not choices.varies):
                 break
     # The noise that the function was written for is the one under which it is right, or nearest to it.
     measured.sort(

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from scorecheck.errors import require_known
 from scorecheck.verify.audit.arguments import overwritten, refuse_batch_options
 from scorecheck.verify.audit.backends import Array
 from scorecheck.verify.audit.calling import Caller, CallFailed, Undecided
@@ -22,7 +23,7 @@ from scorecheck.verify.audit.fisher.diagnosis import (
 )
 from scorecheck.verify.audit.fisher.policies import FORMS, bare_model
 from scorecheck.verify.audit.fisher.trials import Survey, Trial
-from scorecheck.verify.audit.options import AuditOptions, require_known
+from scorecheck.verify.audit.options import AuditOptions
 from scorecheck.verify.audit.scenes import digits_to_tell, show
 from scorecheck.verify.audit.subject import Subject
 from scorecheck.verify.audit.trials import angle_between

@@ -174,7 +174,9 @@ class Survey:
 
     def lookalike(self, trial: Trial) -> str | None:
         """A form that the function cannot tell from the documented one, and under which it is right."""
-        for form in () if self._declared else LOOKALIKES.get(trial.asker.reading.form, ()):
+        if self._declared or np.abs(trial.answers[0].outputs).max() < 1e-6:
+            return None
+        for form in LOOKALIKES.get(trial.asker.reading.form, ()):
             if (other := self._best(form)) and other.right:
                 return f"It is right if `policy` returns {FORMS[form]}: say so with --set policy={form}."
         return None

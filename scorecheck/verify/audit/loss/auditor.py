@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 
+from scorecheck.errors import require_known
 from scorecheck.verify.audit.backends import Array
 from scorecheck.verify.audit.batches import Batches
 from scorecheck.verify.audit.behaviour import SINGLE, Temperament, measure_noise, ordinary, temperament
@@ -25,8 +26,9 @@ from scorecheck.verify.audit.loss.objective import RETURN, Objective, oracle, pa
 from scorecheck.verify.audit.loss.parts import Bench, Parts, Puller, take_apart
 from scorecheck.verify.audit.loss.probes import probe
 from scorecheck.verify.audit.loss.pulls import REFERENCE, SAMPLER, Loss, Pull, without_reference
+from scorecheck.verify.audit.loss.realism import realistic_faults
 from scorecheck.verify.audit.loss.sampled import in_user_world, sampled_audit
-from scorecheck.verify.audit.options import AuditOptions, require_known
+from scorecheck.verify.audit.options import AuditOptions
 from scorecheck.verify.audit.practices import PRACTICES
 from scorecheck.verify.audit.scenes import show_inputs
 from scorecheck.verify.audit.subject import Subject
@@ -37,7 +39,7 @@ from scorecheck.verify.results import Audit, Finding, Progress, Severity
 
 _OWN_PRACTICES = (*off_policy.PRACTICES, "terms-averaged-differently", "own-sample-in-baseline")
 # These say why a mean is wrong, so the bare fact need not be said too.
-_CAUSES = ("padding-leak", "silent-broadcast", "misaligned-steps", "softmax-axis")
+_CAUSES = ("padding-leak", "silent-broadcast", "misaligned-steps")
 
 
 def audit_loss(subject: Subject, options: AuditOptions, progress: Progress) -> Audit:
@@ -60,7 +62,7 @@ def audit_loss(subject: Subject, options: AuditOptions, progress: Progress) -> A
             audit, summary=f"{audit.summary} It keeps state, so it was reloaded before each call."
         )
         findings += _absorbed_sample(audit, options)
-    explained = any(each.code in _CAUSES for each in (*findings, *audit.findings))
+    explained = any(each.code in _CAUSES for each in findings)
     kept = (_weighed(each, loss) for each in audit.findings if not (explained and each.code == "biased"))
     return with_findings(
         replace(audit, findings=tuple(kept), backend=loss.caller.backend.name), findings, options
@@ -120,11 +122,10 @@ def _exact_audit(bench: Bench, wanted: Objective, world: UserWorld | None) -> Au
     options = bench.loss.options
     parts = take_apart(bench, wanted)
     audit = _on_policy(bench, parts, wanted)
-    if parts.payoff is not None:
-        scoring = tuple(scoring_faults(bench, parts.payoff))
-        # Weights mean nothing without a softmax, and nor does a cause that was read from them.
-        replaces = parts.ascends is None and any(each.severity == "error" for each in scoring)
-        audit = replace(audit, findings=scoring if replaces else (*audit.findings, *scoring))
+    faults = [*(scoring_faults(bench, parts.payoff) if parts.payoff else ()), *realistic_faults(bench, parts)]
+    # These are read straight from the gradient, so they say more than a guess at an unexplained bias.
+    replaces = parts.ascends is None and any(each.severity == "error" for each in faults)
+    audit = replace(audit, findings=(*(() if replaces else audit.findings), *faults))
     if wanted == RETURN and parts.rest is None and parts.payoff is bench.pull:
         failures = parts.conclusion.judgement.failures
         audit = with_downhill(

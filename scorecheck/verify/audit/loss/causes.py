@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from scorecheck.errors import require_known
 from scorecheck.verify.audit import sensitivity
 from scorecheck.verify.audit.backends import Array
 from scorecheck.verify.audit.batches import Batches
@@ -15,9 +16,8 @@ from scorecheck.verify.audit.definitions import ADVANTAGES, Definition
 from scorecheck.verify.audit.diagnosis import diagnose
 from scorecheck.verify.audit.loss.objective import of_first_shape
 from scorecheck.verify.audit.loss.parts import Bench, Puller, is_explained
-from scorecheck.verify.audit.loss.pulls import SAMPLER, Pull, log_probs_of
+from scorecheck.verify.audit.loss.pulls import SAMPLER, Pull, with_logits
 from scorecheck.verify.audit.loss.regularisers import AVERAGING
-from scorecheck.verify.audit.options import require_known
 from scorecheck.verify.audit.plans import Plan
 from scorecheck.verify.audit.scenes import episode, scene, show
 from scorecheck.verify.audit.trials import Trial, angle_between
@@ -52,7 +52,9 @@ def find_cause(bench: Bench, payoff: Puller) -> Finding | None:
         undone = [_divided(trial, factor(trial.batches)) for trial in of_first_shape(trials)]
         if is_explained(bench.conclude(undone)):
             return finding(code, message, case=case)
-    found = _in_the_advantages(bench, payoff, None) or _micro_batches(bench, trials)
+    given = "advantages" in bench.loss.takes
+    found = None if given else _in_the_advantages(bench, payoff, None)
+    found = found or _micro_batches(bench, trials) or (_use_of_advantages(bench, payoff) if given else None)
     return found and replace(found, case=found.case or case)
 
 
@@ -68,7 +70,7 @@ def find_departure_from_gae(bench: Bench, payoff: Puller, practices: Sequence[st
 def _in_the_advantages(bench: Bench, payoff: Puller, definition: Definition | None) -> Finding | None:
     """The weights on the scores are diagnosed like the outputs of a function that returns advantages."""
     plan = bench.loss.plan
-    if not plan.takes & {"rewards", "advantages"}:
+    if "rewards" not in plan.takes or "advantages" in plan.takes:
         return None
     discounts_itself = _discounts_itself(plan, payoff)
 
@@ -157,11 +159,51 @@ def reversed_k3(rest: Pull) -> Finding | None:
 
 def _sharpened(batches: Batches) -> Batches:
     """The same steps under policies with twice the logits."""
-    table, changed = batches.rows.table, {}
-    for prefix in ("", "old_", "ref_"):
-        logits = changed[f"{prefix}logits"] = 2 * table[f"{prefix}logits"]
-        changed[f"{prefix}log_probs"] = log_probs_of(logits, table["actions"])
-    return batches.changed(**changed)
+    table = batches.rows.table
+    return with_logits(batches, {prefix: 2 * table[f"{prefix}logits"] for prefix in ("", "old_", "ref_")})
+
+
+def _use_of_advantages(bench: Bench, payoff: Puller) -> Finding | None:
+    """For a loss that is given advantages: each step's weight should be its own, shifted and scaled."""
+    batches = bench.experiments[0]
+    before = payoff(batches).weights
+    tolerance = max(100 * bench.noise, 1e-7) * np.abs(before).max()
+    if np.abs(payoff(_sharpened(batches)).weights - before).max() > tolerance:
+        message = "A step's weight depends on its probability: what it differentiates is not log π."
+        return finding("wrong-weight", message)
+    plain = ordinary(replace(bench.loss.plan, assume=bench.loss.plan.assume | {"no-padding"}), 1)
+    bump = np.zeros_like(plain.rows.table["advantages"])
+    bump[0, 0] = 0.1
+    (weights,) = payoff(plain).weights
+    shift = np.abs(
+        payoff(plain.changed(advantages=plain.rows.table["advantages"] + bump)).weights[0] - weights
+    )
+    if shift[0, 1:].max() > tolerance > shift[1:].max():
+        if abs(weights[0].sum()) < 1e-4 * np.abs(weights[0]).max():
+            return finding("own-episode-baseline", "It centres each row's advantages on their own mean.")
+        return finding("wrong-weight", "It mixes the advantages of a row's steps, as by averaging them.")
+    for each in bench.experiments:
+        real = each["mask"] > 0
+        moved = set(each["actions"][real & (payoff(each).weights != 0)].tolist())
+        if stuck := set(each["actions"][real & (each["advantages"] != 0)].tolist()) - moved:
+            return finding("wrong-weight", f"It gives no gradient to action {min(stuck)}.")
+        full = real.all(axis=(1, 2))
+        if full.any() and _bends(
+            each["advantages"][full], payoff(each).weights[full], max(100 * bench.noise, 1e-7)
+        ):
+            return finding(
+                "nonlinear", "Its weights are not linear in the advantages: it clips or squashes them."
+            )
+    return None
+
+
+def _bends(given: Array, used: Array, tolerance: float) -> bool:
+    """Whether, in any batch, the weights are no affine function of the advantages."""
+    x, y = (each - each.mean(axis=(1, 2), keepdims=True) for each in (given, used))
+    slope = (x * y).sum(axis=(1, 2), keepdims=True) / np.maximum(
+        (x * x).sum(axis=(1, 2), keepdims=True), 1e-20
+    )
+    return bool(np.abs(y - slope * x).max() > tolerance * np.abs(used).max())
 
 
 def _one_sided(bench: Bench, payoff: Puller, case: str) -> Finding | None:

@@ -9,10 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from scorecheck.errors import ScorecheckError
+from scorecheck.errors import ScorecheckError, require_known
 from scorecheck.verify.audit.backends import Array
 from scorecheck.verify.audit.batches import Batches
-from scorecheck.verify.audit.options import require_known
 from scorecheck.verify.audit.trials import Trial, judge
 
 Objective = Mapping[str, float]

@@ -1,22 +1,25 @@
 """Splits a loss into the return's part and its regularisers, and finds the objective that they make."""
 
-from collections.abc import Callable, Iterator, Sequence
+import contextlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
 from scorecheck.verify.audit import worlds
 from scorecheck.verify.audit.batches import Batches
+from scorecheck.verify.audit.calling import CallFailed
 from scorecheck.verify.audit.loss import regularisers
 from scorecheck.verify.audit.loss.objective import RETURN, Objective, oracle, plus, same, times, written
 from scorecheck.verify.audit.loss.pulls import Loss, Pull, without_payoffs, without_reference
 from scorecheck.verify.audit.loss.regularisers import Regulariser
 from scorecheck.verify.audit.loss.shaping import penalty_in_payoffs
 from scorecheck.verify.audit.options import AuditOptions
-from scorecheck.verify.audit.rows import unroll
+from scorecheck.verify.audit.rows import Layout, unroll
 from scorecheck.verify.audit.trials import Trial
 from scorecheck.verify.audit.verdicts import Conclusion, conclude
+from scorecheck.verify.audit.worlds import World
 
 Puller = Callable[[Batches], Pull]
 
@@ -38,10 +41,16 @@ class Bench:
         return [trial for trial in trials if trial.ignores_order(self.noise)]
 
     def conclude(self, trials: Sequence[Trial], pull: Puller | None = None) -> Conclusion:
-        retry = None if pull is None else lambda batches: self.loss.trial(pull(batches))
-        return conclude(
-            self.loss.caller.subject.name, trials, self.options, self.noise, self.loss.plan, retry
+        """With `pull`, the whitening of an unfamiliar estimator is looked for too."""
+        judge = partial(
+            conclude, self.loss.caller.subject.name, trials, self.options, self.noise, self.loss.plan
         )
+        conclusion = judge()
+        if pull is not None and not is_explained(conclusion):
+            # A batch of unusual size that it refuses explains nothing, and is no fault.
+            with contextlib.suppress(CallFailed):
+                return judge(lambda batches: self.loss.trial(pull(batches)))
+        return conclusion
 
 
 def is_explained(conclusion: Conclusion) -> bool:
@@ -111,17 +120,17 @@ def take_apart(bench: Bench, wanted: Objective) -> Parts:
     return readings[0] if readings else replace(unsplit(), payoff=difference, rest=rest)
 
 
-def _cloned_rows(bench: Bench) -> Iterator[Batches]:
-    """Where large groups leave only worlds too poor to tell terms apart, batches of copies of one row.
+def cloned(world: World, layout: Layout, size: int, members: int) -> Batches:
+    """Batches of copies of one row. A regulariser adds up over rows, so it has the same mean on these."""
+    rows = unroll(world, layout)
+    return Batches(rows, np.arange(len(rows.probability))[:, None].repeat(size, 1), rows.probability, members)
 
-    A regulariser adds up over rows, so these give it the mean that all batches would.
-    """
+
+def _cloned_rows(bench: Bench) -> list[Batches]:
+    """For where large groups leave only worlds too poor to tell the terms apart."""
     size, width, members = bench.experiments[0].shape
-    for world in (worlds.stopping(), worlds.maze()) if width < 4 else ():
-        rows = unroll(world, bench.loss.plan.layout(4))
-        yield Batches(
-            rows, np.arange(len(rows.probability))[:, None].repeat(size, 1), rows.probability, members
-        )
+    richer = (worlds.stopping(), worlds.maze()) if width < 4 else ()
+    return [cloned(world, bench.loss.plan.layout(4), size, members) for world in richer]
 
 
 def _regularisers_alone(

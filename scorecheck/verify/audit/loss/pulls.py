@@ -85,10 +85,11 @@ def _scalar(result: Any) -> tuple[Any]:
     if isinstance(result, tuple | list | Mapping):
         choices = ", ".join(map(str, result if isinstance(result, Mapping) else range(len(result))))
         raise ScorecheckError(
-            f"It returns {len(result)} values. Say which is the loss, with --pick and one of: {choices}."
+            f"It returns a {type(result).__name__}. Say which is the loss, with --pick and one of: {choices}."
         )
     if not isinstance(result, float | int) and not hasattr(result, "shape"):
-        raise CallFailed("wrong-shape", f"It returned a {type(result).__name__}, where a loss is a scalar.")
+        what = "None: is a `return` missing?" if result is None else f"a {type(result).__name__}."
+        raise CallFailed("wrong-shape", f"A loss is a scalar, and it returned {what}")
     if np.prod(getattr(result, "shape", ())) != 1:
         raise CallFailed("wrong-shape", f"It returned shape {tuple(result.shape)}, where a loss is a scalar.")
     return (result,)
@@ -220,8 +221,14 @@ def _through_logits(batches: Batches, gradients: Mapping[str, Array]) -> tuple[A
     return along, np.einsum("nbta,nbtap->nbtp", rest, batches["features"])
 
 
-def log_probs_of(logits: Array, actions: Array) -> Array:
-    return np.take_along_axis(log_softmax(logits), actions[..., None], axis=-1)[..., 0]
+def with_logits(batches: Batches, logits: Mapping[str, Array]) -> Batches:
+    """The same steps under other policies. The keys are "", "old_" and "ref_"."""
+    table, changed = batches.rows.table, {}
+    for prefix, each in logits.items():
+        chosen = np.take_along_axis(log_softmax(each), table["actions"][..., None], axis=-1)[..., 0]
+        changed[f"{prefix}logits"] = each
+        changed[f"{prefix}log_probs"] = np.where(table["mask"] > 0, chosen, table[f"{prefix}log_probs"])
+    return batches.changed(**changed)
 
 
 def without_payoffs(batches: Batches) -> Batches:

@@ -8,7 +8,7 @@ import numpy as np
 from scorecheck.verify.audit.backends import Array
 from scorecheck.verify.audit.batches import Batches
 from scorecheck.verify.audit.behaviour import ordinary
-from scorecheck.verify.audit.loss.pulls import Loss, Pull, log_probs_of
+from scorecheck.verify.audit.loss.pulls import Loss, Pull, with_logits
 
 _SPREADS = (0.0005, 0.05, 0.2, 0.2, 0.5, 1.2)
 _TOLERANCE = 2e-4
@@ -29,8 +29,7 @@ def staled(batches: Batches) -> Batches:
     real = table["mask"] > 0
     spreads = np.resize(_SPREADS, len(real))[:, None, None]
     logits = table["logits"] + spreads * rng.normal(size=table["logits"].shape) * real[..., None]
-    log_probs = log_probs_of(logits, table["actions"])
-    return batches.changed(old_logits=logits, old_log_probs=np.where(real, log_probs, table["old_log_probs"]))
+    return with_logits(batches, {"old_": logits})
 
 
 def _ratios(loss: Loss, batches: Batches) -> Iterator[tuple[Described, Array]]:

@@ -12,7 +12,8 @@ from scorecheck.verify.audit.backends import Array
 from scorecheck.verify.audit.batches import Batches
 from scorecheck.verify.audit.behaviour import ordinary
 from scorecheck.verify.audit.loss.objective import Objective, to_go
-from scorecheck.verify.audit.loss.pulls import REFERENCE, Loss, without_reference
+from scorecheck.verify.audit.loss.pulls import REFERENCE, Loss, without_payoffs, without_reference
+from scorecheck.verify.audit.loss.ratios import staled
 
 Penalties = dict[str, Array]
 
@@ -42,6 +43,8 @@ def penalty_in_payoffs(loss: Loss, noise: float) -> Objective:
     actual, tolerance = loss(batches), max(100 * noise, 1e-9)
     if actual.equals(loss(plain), tolerance):
         return {}
+    if "advantages" in loss.takes and _merely_adds(loss, staled(batches), tolerance):
+        return {}
     for term, penalties in _placements(loss, batches):
 
         def penalised(coefficient: float, penalties: Penalties = penalties) -> Array:
@@ -53,6 +56,14 @@ def penalty_in_payoffs(loss: Loss, noise: float) -> Objective:
         if np.abs(penalised(coefficient) - actual.steps).max() <= tolerance * actual.size:
             return {term: -coefficient}
     return {}
+
+
+def _merely_adds(loss: Loss, batches: Batches, tolerance: float) -> bool:
+    """Whether the reference adds the same pull whatever the payoffs, and so is a term like any other."""
+    with_payoffs, alone = (
+        loss(each) - loss(without_reference(each)) for each in (batches, without_payoffs(batches))
+    )
+    return bool(np.abs(with_payoffs.steps - alone.steps).max() <= tolerance * loss(batches).size)
 
 
 def _solve(function: Callable[[float], Array], target: Array) -> float:

@@ -14,7 +14,12 @@ def log_softmax(logits):
 
 
 def gaussian(mean, log_std, noise, slip=None):
-    spread = {"variance": np.exp(2 * log_std), "half": np.exp(log_std / 2), "hot": 2 * np.exp(log_std)}
+    spread = {
+        "variance": np.exp(2 * log_std),
+        "half": np.exp(log_std / 2),
+        "hot": 2 * np.exp(log_std),
+        "clamped": np.exp(log_std.clip(-5, 2)),
+    }
     if slip == "in-place":
         noise *= np.exp(log_std)
         action = mean + noise

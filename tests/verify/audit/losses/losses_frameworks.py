@@ -139,3 +139,32 @@ def k3_penalty(log_probs, ref_log_probs, advantages, mask, upside_down=False):
 def with_value_loss(log_probs, advantages, values, value_targets, column=False):
     predictions = values.reshape(-1, 1) if column else values.reshape(-1)
     return -(log_probs * advantages).mean() + ((predictions - value_targets.reshape(-1)) ** 2).mean()
+
+
+def at_scale(log_probs, advantages, mask, floor=-torch.inf, longest=None, size=8, slip=None):
+    terms = (-log_probs.clamp(min=floor) * advantages * mask)[:, :longest]
+    if slip == "row-average":
+        return -(masked_mean(advantages, mask, 1) * masked_mean(log_probs, mask, 1)).mean()
+    if slip == "remainder":
+        terms = terms[: max(len(terms) // size * size, min(len(terms), size))]
+    if slip == "means":
+        return sum(x.sum() / kept.sum() for x, kept in zip(terms.split(size), mask.split(size), strict=True))
+    return terms.sum() / mask.sum()
+
+
+def split_sample(log_probs, total_rewards):
+    half = len(total_rewards) // 2
+    return -(
+        log_probs[half:].sum(1) * (total_rewards[half:] - total_rewards[:half].sum() / max(half, 1))
+    ).mean()
+
+
+def top_entropy(logits, log_probs, advantages, kept=1000):
+    top = logits.topk(min(kept, logits.shape[-1])).values.log_softmax(-1)
+    return -(log_probs * advantages).mean() + 0.01 * (top.exp() * top).sum(-1).mean()
+
+
+def penalised_advantages(log_probs, old_log_probs, ref_log_probs, advantages):
+    penalised = advantages - 0.1 * (log_probs - ref_log_probs).detach()
+    ratio = (log_probs - old_log_probs).exp()
+    return -torch.min(ratio * penalised, ratio.clamp(0.8, 1.2) * penalised).mean()

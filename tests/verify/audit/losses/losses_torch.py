@@ -261,3 +261,9 @@ class MovingBaseline:
 def dropout(log_probs, advantages, mask, slip=None):
     kept = torch.rand_like(mask) < (0.5 + 0.4 * torch.sign(advantages) if slip else 0.5)
     return -row_sum(log_probs * advantages * kept * 2, mask)
+
+
+def guarded_spread(log_probs, total_rewards, mask, epsilon=1e-3, correction=0):
+    centred = total_rewards - total_rewards.mean()
+    advantages = centred / (centred.std(correction=correction) + epsilon)
+    return -row_sum(log_probs * advantages[:, None], mask)

@@ -21,6 +21,7 @@ FAULTS = [
         ("gaussian", "temperature-mismatch", {"slip": "hot"}, {}, "mean score [0, 3]"),
         ("gaussian", "density-not-normalised", {"slip": "no-constant"}, {}, "mass is 2.51"),
         ("gaussian", "density-not-normalised", {"slip": "no-log-std"}, {}, "mean score [0, 1]"),
+        ("gaussian", "sampler-mismatch", {"slip": "clamped"}, {}, "log-std [3, 3]"),
         ("gaussian", "wrong-sign", {"slip": "negated"}, {}, ""),
         ("gaussian", "input-overwritten", {"slip": "in-place"}, {}, ""),
         ("clipped", "clipped-action-scored", {"scored": "clipped"}, {}, "0.399"),
