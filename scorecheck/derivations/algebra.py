@@ -1,163 +1,192 @@
-"""Algebra on a family: fractions in lowest terms, inverses and integrals."""
+"""Algebra on a family: fractions in lowest terms, inverses, and the test for zero.
 
-from collections import defaultdict
-from functools import cache
+SymPy's `cancel`, `simplify` and `inv` can take minutes on these expressions, so FLINT does the arithmetic.
+"""
+
+from collections.abc import Iterable, Mapping
+from functools import cache, lru_cache
 
 import sympy
 from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
+from sympy.functions.elementary.hyperbolic import HyperbolicFunction
+
+_MOST_PRODUCTS = 2_000_000
+_MOST_TERMS = 3_000
+_MOST_ROWS = 4
+_SHORT = 60
 
 
 class NoClosedForm(Exception):
-    """SymPy cannot write a term out on this family."""
+    """A term cannot be written out on this family. The message completes "Not reproduced: ..."."""
 
 
-def reduced(expression: sympy.Expr) -> sympy.Expr:
-    """Return one factored fraction in the symbols, exponentials and logarithms that occur."""
-    # Logarithms are taken of densities and their ratios, which are positive.
-    expression = expression.replace(sympy.log, _split_logarithm).replace(sympy.exp, _split_exponential)
-    names: dict[sympy.Expr, sympy.Dummy] = {}
-
-    @cache
-    def rational(node: sympy.Expr) -> sympy.Expr:
-        if node.is_Rational:
-            return node
-        if _is_arithmetic(node):
-            return node.func(*map(rational, node.args))
-        base, exponent = node.as_base_exp()
-        number, rest = exponent.as_coeff_Mul(rational=True)
-        return names.setdefault(base ** (rest / number.q), sympy.Dummy()) ** number.p
-
-    quotient = rational(expression)
-    if not names:
-        return quotient
-    top, bottom = (_factored(part, list(names)) for part in _fraction(quotient, list(names.values())))
-    return top / bottom
+TOO_LARGE = "it is too large to write out"
+UNDEFINED = "it divides by zero, or inverts a singular matrix"
 
 
-@cache
-def _split_logarithm(argument: sympy.Expr) -> sympy.Expr:
-    return sympy.expand_log(sympy.log(sympy.factor(argument)), force=True)
+class Quotient:
+    """An expression in lowest terms, as two polynomials in the symbols and functions that occur in it."""
+
+    def __init__(self, expression: sympy.Expr) -> None:
+        if expression.has(sympy.nan, sympy.zoo, sympy.oo, -sympy.oo):
+            raise NoClosedForm(UNDEFINED)
+        places: dict[sympy.Expr, int] = {}
+        powers: dict[sympy.Expr, tuple[int, int]] = {}
+
+        @cache
+        def split(node: sympy.Expr) -> sympy.Expr:
+            if _is_arithmetic(node):
+                parts = tuple(map(split, node.args))
+                return node if parts == node.args else node.func(*parts, evaluate=False)
+            return _split(node)
+
+        @cache
+        def collect(node: sympy.Expr) -> None:
+            if _is_arithmetic(node):
+                for part in node.args:
+                    collect(part)
+            elif not node.is_Rational:
+                base, exponent = node.as_base_exp()
+                number, rest = exponent.as_coeff_Mul(rational=True)
+                powers[node] = places.setdefault(base ** (rest / number.q), len(places)), number.p
+
+        collect(expression := split(expression))
+        self.generators = list(places)
+        self.ring = fmpq_mpoly_ctx.get(("x", len(places)), "lex")
+        self.top, self.bottom = self._fraction(expression, powers)
+
+    def _fraction(
+        self, expression: sympy.Expr, powers: Mapping[sympy.Expr, tuple[int, int]]
+    ) -> tuple[fmpq_mpoly, fmpq_mpoly]:
+        one = self.ring.constant(1)
+
+        def raised(top: fmpq_mpoly, bottom: fmpq_mpoly, power: int) -> tuple[fmpq_mpoly, fmpq_mpoly]:
+            if power < 0:
+                if not top:
+                    raise NoClosedForm(UNDEFINED)
+                return raised(bottom, top, -power)
+            over, under = one, one
+            for _ in range(power):
+                over, under = _times(over, top), _times(under, bottom)
+            return over, under
+
+        @cache
+        def visit(node: sympy.Expr) -> tuple[fmpq_mpoly, fmpq_mpoly]:
+            if node.is_Rational:
+                return self.ring.constant(fmpq(node.p, node.q)), one
+            if node in powers:
+                place, power = powers[node]
+                return raised(self.ring.gen(place), one, power)
+            if node.is_Pow:
+                return raised(*visit(node.base), int(node.exp))
+            top, bottom = visit(node.args[0])
+            for over, under in map(visit, node.args[1:]):
+                if node.is_Mul:
+                    top, bottom = _times(top, over), _times(bottom, under)
+                else:
+                    shared = bottom.gcd(under)
+                    missing = under / shared
+                    top, bottom = (
+                        _times(top, missing) + _times(over, bottom / shared),
+                        _times(bottom, missing),
+                    )
+            common = top.gcd(bottom)
+            return top / common, bottom / common
+
+        return visit(expression)
+
+    def factored(self, top: fmpq_mpoly, bottom: fmpq_mpoly | None = None) -> sympy.Expr:
+        """Return a polynomial of the ring, or a ratio of two, as a product."""
+        powers = []
+        for polynomial, sign in [(top, 1)] if bottom is None else [(top, 1), (bottom, -1)]:
+            if len(polynomial) > _MOST_TERMS:
+                raise NoClosedForm(TOO_LARGE)
+            number, factors = polynomial.factor()
+            powers.append(_rational(number) ** sign)
+            powers += [self._expanded(factor) ** (sign * times) for factor, times in factors]
+        return sympy.Mul(*powers)
+
+    def _expanded(self, polynomial: fmpq_mpoly) -> sympy.Expr:
+        def monomial(powers: Iterable[int]) -> list[sympy.Expr]:
+            return [base ** int(power) for base, power in zip(self.generators, powers, strict=True) if power]
+
+        return sympy.Add(
+            *[sympy.Mul(_rational(weight), *monomial(powers)) for powers, weight in polynomial.terms()]
+        )
 
 
-@cache
-def _split_exponential(argument: sympy.Expr) -> sympy.Expr:
-    return sympy.expand_power_exp(sympy.exp(argument.expand()))
+def _rational(number: fmpq) -> sympy.Expr:
+    return sympy.Rational(int(number.p), int(number.q))
+
+
+def _times(left: fmpq_mpoly, right: fmpq_mpoly) -> fmpq_mpoly:
+    if len(left) * len(right) > _MOST_PRODUCTS:
+        raise NoClosedForm(TOO_LARGE)
+    return left * right
 
 
 def _is_arithmetic(node: sympy.Expr) -> bool:
     return bool(node.is_Add or node.is_Mul or (node.is_Pow and node.exp.is_Integer))
 
 
-def _fraction(quotient: sympy.Expr, symbols: list[sympy.Dummy]) -> tuple[fmpq_mpoly, fmpq_mpoly]:
-    """Return the numerator and denominator in lowest terms. `sympy.cancel` spends minutes on these gcds."""
-    ring = fmpq_mpoly_ctx.get(("x", len(symbols)), "lex")
-    generators, one = dict(zip(symbols, ring.gens(), strict=True)), ring.constant(1)
-
-    @cache
-    def visit(node: sympy.Expr) -> tuple[fmpq_mpoly, fmpq_mpoly]:
-        if not _is_arithmetic(node):
-            return generators[node] if node.is_Symbol else ring.constant(fmpq(node.p, node.q)), one
-        if node.is_Pow:
-            top, bottom = visit(node.base)[:: 1 if node.exp > 0 else -1]
-            if not bottom:
-                raise NoClosedForm
-            return top ** abs(int(node.exp)), bottom ** abs(int(node.exp))
-        top, bottom = visit(node.args[0])
-        for over, under in map(visit, node.args[1:]):
-            top, bottom = top * over if node.is_Mul else top * under + over * bottom, bottom * under
-            common = top.gcd(bottom)
-            top, bottom = top / common, bottom / common
-        return top, bottom
-
-    return visit(quotient)
+@lru_cache(maxsize=4096)
+def _split(node: sympy.Expr) -> sympy.Expr:
+    """Write a function's value in pieces that other values share."""
+    if isinstance(node, HyperbolicFunction):
+        return node.rewrite(sympy.exp).replace(sympy.exp, lambda power: _split(sympy.exp(power)))
+    if isinstance(node, sympy.log):
+        # The argument is positive, though its factors need not be: 1 - p factors as -(p - 1).
+        pieces = (factor.as_base_exp() for factor in sympy.Mul.make_args(reduced(node.args[0])))
+        return sympy.Add(*[power * sympy.expand_log(sympy.log(abs(base))) for base, power in pieces])
+    if isinstance(node, sympy.exp) or node.is_Pow:
+        base, power = node.as_base_exp()
+        return sympy.Mul(*[base**part for part in sympy.Add.make_args(power.expand())])
+    return node
 
 
-def _factored(polynomial: fmpq_mpoly, generators: list[sympy.Expr]) -> sympy.Expr:
-    def expression(factor: fmpq_mpoly) -> sympy.Expr:
-        return sympy.Add(
-            *[
-                sympy.Mul(sympy.Rational(str(weight)), *map(sympy.Pow, generators, map(int, powers)))
-                for powers, weight in factor.terms()
-            ]
+def reduced(expression: sympy.Expr) -> sympy.Expr:
+    """Return one factored fraction."""
+    quotient = Quotient(expression)
+    return quotient.factored(quotient.top, quotient.bottom)
+
+
+def tidy(expression: sympy.Expr) -> sympy.Expr:
+    """Return `reduced`, with each sum grouped by its rewards or its logarithms where that is shorter."""
+
+    def grouped(total: sympy.Expr) -> sympy.Expr:
+        linear = total.free_symbols - set().union(
+            *(each.free_symbols for each in total.atoms(sympy.Function))
         )
+        choices = (
+            sorted(atoms, key=str) for atoms in (linear, total.atoms(sympy.log), total.atoms(sympy.exp))
+        )
+        return min(total, *[sympy.collect(total, atoms, reduced) for atoms in choices], key=sympy.count_ops)
 
-    number, factors = polynomial.factor()
-    return sympy.Mul(sympy.Rational(str(number)), *[expression(factor) ** times for factor, times in factors])
+    factors = sympy.Mul.make_args(reduced(expression))
+    return sympy.Mul(*[grouped(factor) if factor.is_Add else factor for factor in factors])
 
 
 def inverse(matrix: sympy.Matrix) -> sympy.Matrix:
-    """Invert a matrix of placeholders and fill it in, since `inv` simplifies at every step."""
+    """Invert a matrix of placeholders, and fill it in."""
+    if matrix.rows > _MOST_ROWS:
+        raise NoClosedForm(TOO_LARGE)
     blank = sympy.Matrix(*matrix.shape, lambda *_: sympy.Dummy())
     entries = dict(zip(blank, map(reduced, matrix), strict=True))
-    return (blank.adjugate() / blank.det()).xreplace(entries).applyfunc(reduced)
+    determinant = reduced(blank.det(method="laplace").xreplace(entries))
+    return (blank.adjugate(method="laplace").xreplace(entries) / determinant).applyfunc(reduced)
 
 
 def is_zero(expression: sympy.Expr) -> bool:
-    simple = reduced(expression)
-    return bool(simple == 0 or sympy.simplify(simple) == 0)
+    """Return True only if it is 0 for all values of its symbols."""
+    # The second pass sees what the first multiplied together, such as √2 · √2.
+    simple = reduced(reduced(expression))
+    return bool(simple == 0 or (sympy.count_ops(simple) < _SHORT and sympy.simplify(simple) == 0))
 
 
-def integral(integrand: sympy.Expr, variable: sympy.Symbol, over: sympy.Interval) -> sympy.Expr:
-    if any(
-        power.base.is_Add and power.exp.is_negative and power.has(variable)
-        for power in integrand.atoms(sympy.Pow)
-    ):
-        integrand = reduced(integrand)
-    total = sympy.S.Zero
-    for exponent, factor in _by_exponent(integrand, variable).items():
-        bell = exponent.as_poly(variable)
-        whole_line = over == sympy.S.Reals
-        if (
-            whole_line
-            and bell
-            and bell.degree() == 2
-            and bell.LC().is_negative
-            and factor.is_polynomial(variable)
-        ):
-            total += _gaussian(factor.as_poly(variable), *bell.all_coeffs())
-        else:
-            total += sympy.integrate(
-                factor * sympy.exp(exponent), (variable, over.start, over.end), conds="none"
-            )
-    if total.has(sympy.Integral):
-        raise NoClosedForm
-    return total
-
-
-def _by_exponent(expression: sympy.Expr, variable: sympy.Symbol) -> dict[sympy.Expr, sympy.Expr]:
-    """Write the expression as Σ factor · exp(exponent)."""
-    if isinstance(expression, sympy.exp):
-        return {expression.exp.expand(): sympy.S.One}
-    if isinstance(expression, sympy.log):
-        return {sympy.S.Zero: sympy.expand_log(expression, force=True)}
-    if not expression.has(sympy.exp):
-        return {sympy.S.Zero: expression}
-    terms: dict[sympy.Expr, sympy.Expr] = defaultdict(int)
-    if expression.is_Add:
-        for part in expression.args:
-            for exponent, factor in _by_exponent(part, variable).items():
-                terms[exponent] += factor
-        return terms
-    if expression.is_Mul:
-        head, tail = expression.as_two_terms()
-    elif not expression.has(variable):
-        return {sympy.S.Zero: expression}
-    elif expression.is_Pow and expression.exp.is_Integer and expression.exp > 0:
-        head, tail = expression.base, expression.base ** (expression.exp - 1)
-    else:
-        raise NoClosedForm
-    later = _by_exponent(tail, variable)
-    for one, factor in _by_exponent(head, variable).items():
-        for other, more in later.items():
-            terms[one + other] += factor * more
-    return terms
-
-
-def _gaussian(factor: sympy.Poly, a: sympy.Expr, b: sympy.Expr, c: sympy.Expr) -> sympy.Expr:
-    """Return ∫ factor(x) exp(ax² + bx + c) dx by its moments, which `integrate` takes seconds to find."""
-    mean, variance = sympy.expand(-b / (2 * a)), -1 / (2 * a)
-    moments = [sympy.S.One, mean]
-    for order in range(2, max(factor.degree(), 0) + 1):
-        moments.append(mean * moments[-1] + (order - 1) * variance * moments[-2])
-    mass = sympy.sqrt(2 * sympy.pi * variance) * sympy.exp(sympy.expand(c - b**2 / (4 * a)))
-    return mass * sympy.Add(*[weight * moments[order] for (order,), weight in factor.terms()])
+def value_at(expression: sympy.Expr, point: Mapping[sympy.Symbol, sympy.Expr]) -> float | None:
+    """Return the value if it is clearly a real number other than 0: round-off changes with the precision."""
+    rough, fine = (
+        expression.xreplace({name: sympy.Float(value, digits) for name, value in point.items()}).evalf(digits)
+        for digits in (30, 60)
+    )
+    return float(fine) if rough.is_Float and fine.is_Float and abs(rough - fine) < 1e-9 * abs(fine) else None

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
     from scorecheck.verify.statements import Statement
 
 PAGES = Path(__file__).parent / "pages"
+# A tag in lower-case letters names a formula. Any other, such as b*, names a quantity with a closed form.
+_FORMULA_TAG = re.compile(r"[a-z][a-z0-9-]*")
 
 
 @dataclass(frozen=True)
@@ -70,11 +74,23 @@ def derive(
 
         chosen = resolve(family)
     derivations = []
-    for finished, each in enumerate(entries):
-        if progress:
-            progress(f"Proving {each.name}", finished, len(entries))
-        derivations.append(_prove(each, chosen))
+    with _rare_collections():
+        for finished, each in enumerate(entries):
+            if progress:
+                progress(f"Proving {each.name}", finished, len(entries))
+            derivations.append(_prove(each, chosen))
     return derivations
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Proofs make many objects and few cycles, and looking for cycles would take a tenth of the time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def _prove(page: Entry, family: Family | None) -> Derivation:
@@ -83,7 +99,12 @@ def _prove(page: Entry, family: Family | None) -> Derivation:
     steps, statements, closed_forms = [], [], {}
     for judged in judged_text(page.text, name=f"scorecheck/derivations/pages/{page.name}.md"):
         remark = judged.remark and f"{judged.remark[0].upper()}{judged.remark[1:]}."
-        step, statement = replace(judged.step, derivation=page.name), judged.statement
+        # The definitions are printed as steps of their own.
+        assumptions = tuple(each for each in judged.step.assumptions if " is as defined on line " not in each)
+        step, statement = (
+            replace(judged.step, derivation=page.name, assumptions=assumptions),
+            judged.statement,
+        )
         reasons = [remark, step.reason]
         if statement is None or step.verdict != "proved":
             steps.append(step)
@@ -98,9 +119,10 @@ def _prove(page: Entry, family: Family | None) -> Derivation:
         if family:
             from scorecheck.derivations.reproduction import reproduce
 
-            sentence, value = reproduce(statement, family)
+            is_quantity = bool(step.label and not _FORMULA_TAG.fullmatch(step.label))
+            sentence, form = reproduce(statement, family, closed_form=is_quantity)
             reasons.append(sentence)
-            if step.label and value is not None:
-                closed_forms[step.label] = value()
+            if step.label and form is not None:
+                closed_forms[step.label] = form
         steps.append(replace(step, reason=" ".join(filter(None, reasons))))
     return Derivation(page.name, page.title, tuple(steps), closed_forms, tuple(statements), family)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import sympy
 from sympy.core.function import AppliedUndef
 
-from scorecheck.derivations.algebra import NoClosedForm, inverse, reduced
+from scorecheck.derivations.algebra import TOO_LARGE, NoClosedForm, inverse, reduced
 from scorecheck.derivations.families import Family
 from scorecheck.verify.proof import terms as t
 from scorecheck.verify.proof.build import paths_of, steps_density
@@ -15,6 +15,8 @@ from scorecheck.verify.proof.substitution import subterms
 
 Values = Mapping[t.Var, Any]
 STATES = (0, 1)
+ENDLESS = "it sums over endless time"
+_MOST_VISITS = 200_000
 
 
 class Path(NamedTuple):
@@ -33,7 +35,9 @@ class Instance:
         sorts = [sort for f in functions for sort in f.arguments]
         sorts += [v.sort for node in nodes for v in (*node.bound, *node.free)]
         self.axes = {sort.axis for sort in sorts if isinstance(sort, t.Vectors)}
-        self.depth = 0
+        self.depth = self.visits = 0
+        self.densities: dict[tuple[Any, ...], sympy.Expr] = {}
+        """The family's density wherever it was used. The world is a real one only where all are positive."""
         self.rollouts: dict[tuple[Any, ...], Any] = {}
         self.inverses: dict[sympy.ImmutableMatrix, sympy.Matrix] = {}
 
@@ -43,7 +47,7 @@ class Instance:
         if space not in self.outcome_spaces:
             return STATES
         if isinstance(self.family.outcomes, sympy.Interval):
-            raise NoClosedForm
+            raise NoClosedForm("it lists the outcomes")
         return self.family.outcomes
 
     def parameters(self, name: str) -> tuple[sympy.Symbol, ...]:
@@ -55,6 +59,9 @@ class Instance:
         def of(part: t.Term) -> Any:
             return self.value(part, at)
 
+        self.visits += 1
+        if self.visits > _MOST_VISITS:
+            raise NoClosedForm(TOO_LARGE)
         match term:
             case t.Num(number):
                 return sympy.Rational(number)
@@ -78,7 +85,7 @@ class Instance:
             case t.Same(left, right) | t.AtMost(left, right):
                 holds = (sympy.Eq if isinstance(term, t.Same) else sympy.Le)(of(left), of(right))
                 if holds not in (sympy.true, sympy.false):
-                    raise NoClosedForm
+                    raise NoClosedForm("it compares symbols")
                 return sympy.Integer(bool(holds))
             case t.Apply(function, arguments):
                 return sympy.S(self.apply(function, [*map(of, arguments)]))
@@ -107,7 +114,7 @@ class Instance:
                 return self._draws(term, at, {})
             case t.Rollout(past=None):
                 return self._rollout(term, at)
-        raise NoClosedForm
+        raise NoClosedForm(ENDLESS if isinstance(term, t.Series) else "it has a term with no SymPy form")
 
     def apply(self, function: t.Function, arguments: list[Any]) -> Any:
         typed = list(zip(function.arguments, arguments, strict=True))
@@ -117,28 +124,35 @@ class Instance:
         if function.outcomes and function.arguments[0] in self.outcome_spaces:
             theta = vectors[0] if vectors else self.parameters(function.name)
             # The policy differs between states.
-            point = {p: (1 + sum(labels)) * own for p, own in zip(self.family.parameters, theta, strict=True)}
-            return sympy.S(self.family.density(outcomes[0])).xreplace(point)
+            return self._density(outcomes[0], theta, 1 + sum(labels))
         if function.outcomes:
-            listed = (
-                []
-                if self.family.continuous
-                else [list(self.members(s)).index(v) for s, v in typed if s in self.outcome_spaces]
-            )
+            listed = [] if self.family.continuous else [*map(self.family.outcomes.index, outcomes)]
             chance = sympy.Rational(1, 3 + sum(labels[1:]) + 2 * sum(listed))
             return 1 - chance if labels[0] else chance
         if paths := [value for value in arguments if isinstance(value, Path)]:
             return sum(self._reward("r", [paths[0].states[time]], a) for time, a in paths[0].actions.items())
         if outcomes:
             return self._reward(function.name, labels, outcomes[0])
-        if reals := [x for vector in vectors for x in vector] + [
-            v for s, v in typed if isinstance(s, t.Reals)
-        ]:
-            return (
-                reals[sum(labels) % len(reals)] * (2 + sum(labels)) + reals[0] ** 2 * sum(labels) + reals[-1]
-            )
-        labels = sorted(labels) if function.matrix else labels
-        return symbol("_".join([function.name, *map(str, labels)]), function.domain)
+        name = "_".join([function.name, *map(str, sorted(labels) if function.matrix else labels)])
+        coordinates = [int(value) for sort, value in typed if sort in self.axes]
+        if len(coordinates) == 1 and vectors:
+            # A change of parameters, which keeps their signs and has a Jacobian that is not symmetric.
+            return vectors[0][coordinates[0]] * (2 + coordinates[0] * vectors[0][0] ** 2)
+        if entries := sympy.flatten(vectors):
+            # A cubic, since SymPy cannot compare the mixed derivatives of an undefined function.
+            return sum(k * x for k, x in enumerate(entries, 1)) ** 3 + sum(x**2 for x in entries)
+        if reals := [value for sort, value in typed if isinstance(sort, t.Reals)]:
+            return sympy.Function(name, real=True)(*reals)
+        if len(coordinates) == 1:
+            return sympy.Symbol(name, **self.family.parameters[coordinates[0]].assumptions0)
+        return symbol(name, function.domain)
+
+    def _density(self, outcome: Any, theta: Sequence[sympy.Expr], scale: int) -> sympy.Expr:
+        question = (outcome, *theta, scale)
+        if question not in self.densities:
+            point = {p: scale * own for p, own in zip(self.family.parameters, theta, strict=True)}
+            self.densities[question] = self.family.density(outcome).xreplace(point)
+        return self.densities[question]
 
     def _reward(self, name: str, labels: list[int], outcome: Any) -> Any:
         if self.family.reward:
@@ -155,13 +169,16 @@ class Instance:
 
             return reduced(self.total(sort.initial.arguments[0], at, from_state))
         if sort in self.outcome_spaces:
-            return self.family.total(summand)
+            self.depth += 1
+            total = self.family.total(summand, self.depth)
+            self.depth -= 1
+            return total
         return sympy.Add(*[summand(sympy.S(member)) for member in self.members(sort)])
 
     def _onwards(self, sort: t.Paths, path: Path, at: Values, summand: Callable[[Path], Any]) -> Any:
         """Sum over the ways to finish a path."""
         if sort.last is None:
-            raise NoClosedForm
+            raise NoClosedForm(ENDLESS)
         time = max(path.states)
         states, _, actions = sort.dynamics.arguments
 

@@ -16,11 +16,11 @@ def stationary_point(statement: Statement) -> sympy.Expr | None:
     assert statement.left.optimum
     algebra = _Algebra(statement.left.optimum.variable)
     slope = sympy.diff(algebra.expression(statement.left.term), algebra.unknown)
-    roots = sympy.solve(slope, algebra.unknown, simplify=False, check=False)
-    if len(roots) != 1:
+    solved, root = sympy.solve_linear(slope, symbols=[algebra.unknown])
+    if solved != algebra.unknown:
         return None
-    same = Statement(Side(algebra.term(roots[0])), statement.right, facts=statement.facts)
-    return roots[0] if holds(same) else None
+    same = Statement(Side(algebra.term(root)), statement.right, facts=statement.facts)
+    return root if holds(same) else None
 
 
 class _Algebra:

@@ -18,7 +18,7 @@ from tests.derivations.plug_in import PARAMETERS, Batch, statement
 GAMMA, LAM = 0.9, 0.7
 CHECKS = {}
 NO_FORMULA = {
-    "policy_search": "an algorithm with a line search, whose objective is made of the estimators checked here",
+    "policy_search": "an iterative search, and no one formula of the samples",
     "linear_policy": "chooses one of the three policies",
     **dict.fromkeys(
         ["rollout", "LQR", "TabularWorld", "GymnasiumWorld"], "draws samples, and estimates nothing"
@@ -143,7 +143,7 @@ def each_step(b, pages, tag, **given):
 
 
 def packed(b):
-    """Yield all episodes in one row, truncated and then terminated, with the critic that the page then has."""
+    """Yield all episodes in one row, truncated and then terminated, with the page's critic to match."""
     ends = np.tile(np.arange(b.horizon) == b.horizon - 1, (1, b.size))
     arrays = [array.reshape(1, -1) for array in (b.rewards, b.values, b.next_values)]
     yield *arrays, np.zeros_like(ends), ends

@@ -60,6 +60,16 @@ def plain(entry: Entry) -> str:
     return "\n".join(Writer(colour=False).entry(entry, assumptions=True, tests=True))
 
 
+def _written_out(name: str, form: Any) -> Iterator[str]:
+    """Yield a closed form as SymPy reads it, with a line for each entry of a vector or matrix."""
+    if not getattr(form, "is_Matrix", False):
+        yield f"{name} = {form}"
+        return
+    for row, entries in enumerate(form.tolist(), 1):
+        for column, entry in enumerate(entries, 1):
+            yield f"{name}[{row if len(entries) == 1 else f'{row}, {column}'}] = {entry}"
+
+
 class Writer:
     """Writes blocks of lines. All text passes through `paint`, so none can act on the terminal."""
 
@@ -120,7 +130,7 @@ class Writer:
         if used := assumptions_of(derivation.steps):
             yield from self.bullets("Assuming:", used, 2)
         if derivation.closed_forms:
-            forms = [f"{name} = {form}" for name, form in derivation.closed_forms.items()]
+            forms = [line for item in derivation.closed_forms.items() for line in _written_out(*item)]
             yield from self.bullets("Closed forms:", forms, 2)
 
     def bullets(self, title: str, items: Sequence[str], margin: int = 0) -> Iterator[str]:
