@@ -3,7 +3,6 @@
 import importlib
 import json
 import os
-import runpy
 import subprocess
 import sys
 from functools import cache
@@ -15,10 +14,10 @@ import scorecheck
 from scorecheck.errors import ScorecheckError
 from scorecheck.verify.audit import libraries
 from scorecheck.verify.audit.libraries import LIBRARIES, page
+from tests.verify.audit.libraries.alone.claims import CONFIRMED
 
 needs_libraries = pytest.mark.libraries
 PAGE = Path(__file__).parents[4] / "docs/libraries.md"
-CONFIRMED = runpy.run_path(str(Path(__file__).with_name("test_libraries_alone.py")))["CONFIRMED"]
 
 # fmt: off
 KNOWN = {
@@ -67,6 +66,8 @@ def test_the_verdicts_are_the_known_ones_on_the_tested_version(name):
 @needs_libraries
 @pytest.mark.parametrize("name", LIBRARIES)
 def test_every_adverse_finding_has_a_test_with_the_library_alone(name):
+    for path in Path(__file__).with_name("alone").glob("test_*.py"):
+        importlib.import_module(f"tests.verify.audit.libraries.alone.{path.stem}")
     unconfirmed = []
     for result in audits(name):
         claims = {finding.code for finding in result.findings} | set(result.matches)
