@@ -155,11 +155,13 @@ def _take_remark(row: Row) -> None:
 
 
 def _is_remark(tokens: Tokens, position: int) -> bool:
-    token, rest = tokens[position], tokens[position + 1 :]
+    token, before = tokens[position], tokens[position - 1].text
     if token.text in ("\\because", "\\triangleright", "\\checkmark"):
         return True
-    spacing = [part.text for part in tokens[max(0, position - 3) : position]]
-    apart = spacing[-1] in ("&", "\\quad")
+    apart = before in ("&", "\\quad")
+    if token.text in _PUNCTUATION or not (apart or word_of(token)):
+        return False
+    rest = tokens[position + 1 :]
     if apart and [part.text for part in tokens[:position] if part.text not in _PUNCTUATION][-1] in (
         *RELATIONS,
         *_OPERATORS,
@@ -170,7 +172,7 @@ def _is_remark(tokens: Tokens, position: int) -> bool:
         *RELATIONS,
         *_OPERATORS,
     )
-    if spacing[-1] == "&" and is_after_sign and phrases and not any(map(_CONNECTOR.match, phrases[:1])):
+    if before == "&" and is_after_sign and phrases and not any(map(_CONNECTOR.match, phrases[:1])):
         return not any(part.text == "&" for part in rest)
     if token.text in ("(", "["):
         has_words = any(" " in (word_of(part) or "") for part in rest) or bool(rest and word_of(rest[0]))

@@ -97,7 +97,9 @@ def _doubt(line: Line, position: int, ruling: Ruling, context: Context) -> Doubt
         for base in ruling.symbols
         for definition in context.defined.get(base, ())
     )
-    return cues.doubt_from(link.row.piece, context.words(line), is_spelled_out=is_spelled_out)
+    return cues.doubt_from(
+        link.row.piece, link.row.remark, context.words(line), is_spelled_out=is_spelled_out
+    )
 
 
 def slips(line: Line, rulings: Sequence[Ruling], context: Context) -> dict[int, int]:

@@ -1,5 +1,6 @@
 """What a document has declared, defined and assumed by the time of each line."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -58,7 +59,11 @@ class Context:
         """Unknown symbols that an unproved equation may pin down, with its line."""
         self.is_discounted = False
         self.section = 0
-        self.has_fisher = any("fisher" in words.lower() for parts in self.prose.values() for words in parts)
+        words = " ".join(words for parts in self.prose.values() for words in parts).lower()
+        self.has_fisher = "fisher" in words
+        self.has_stationary = bool(
+            re.search(r"stationary (state )?distrib|steady.state|ergodic|average.reward", words)
+        )
         self.roles: dict[str, Role] = {
             name: one.role for _, one in outline.declarations if one.role for name in one.lines
         }
@@ -181,6 +186,7 @@ class Context:
             has_discount="\\gamma" in self.outline.texts,
             is_discounted=self.is_discounted,
             has_fisher=self.has_fisher,
+            has_stationary=self.has_stationary,
             speaks_of_estimates="estimat" in line.piece.lead.lower(),
         )
 

@@ -21,7 +21,8 @@ _FIRM_CONDITION = re.compile(
 )
 _LASTING = re.compile(r"\b(assum\w+|suppos\w+|throughout|let|henceforth|from now on)\b", re.I)
 _SOLVES = re.compile(
-    r"\b((set|sets|setting|equat\w+|force|forcing)\b.* (to|equal) (zero|§|0)|solv\w+|stationar\w+ point|"
+    r"\b((set|sets|setting|equat\w+|force|forcing)\b.* (to|equal) (zero|§|0)|solving\W*$|solv\w+ for|"
+    r"stationar\w+ point|"
     r"first-order (\w+ )?condition|at (the|an?) (optim|minim|maxim)\w+|vanish\w* at)",
     re.I,
 )
@@ -47,6 +48,7 @@ _QUALIFIES = re.compile(
 _RECALLS = re.compile(
     r"\b(note|recall|observe|since|because|identity|lemma|fact|always|know|shows?|says)\b", re.I
 )
+_PROVISO = re.compile(r"\W*(only )?(if|iff|when|whenever|provided|as long as|assuming|unless)( \w+){2}")
 _DISOWNS = re.compile(
     r"\b(not (true|the case|hold)|might (think|expect|hope|be tempted)|tempting to|na[iï]vely|wrongly|"
     r"incorrect(ly)?|mistaken\w*|is false|"
@@ -56,7 +58,7 @@ _DISOWNS = re.compile(
 )
 _SPECIAL_CASE = re.compile(
     r"\b(assum\w+|suppos\w+|if|when|for|since|because|case|under|at|with)\b[^.]*?\b(deterministic|"
-    r"gaussian|normal(ly)?|softmax|tabular|linear|"
+    r"gaussian|normal(ly)?|softmax|tabular|linear (?:function|polic|feature|approx|model)\w*|"
     r"convex|concave|monoton\w+|greedy|converge\w*|optim(um|ality)|optimal policy|uniform\w*|bernoulli|"
     r"zero[- ]mean|uncorrelated|stationary distribution|average[- ]reward|terminal)\b",
     re.I,
@@ -131,10 +133,15 @@ def says_independent(words: str) -> bool:
     return bool(_INDEPENDENT.search(words))
 
 
-def doubt_from(piece: Piece, paragraph: str, *, is_spelled_out: bool) -> Doubt | None:
+def doubt_from(piece: Piece, remark: str, paragraph: str, *, is_spelled_out: bool) -> Doubt | None:
     """Return why the prose forbids an alarm: it disowns the formula, or assumes something in words."""
     if found := _DISOWNS.search(f"{piece.lead} ¶ {piece.after}"):
         return Doubt(f'The text says "{found[0]}".', "scorecheck: claim")
+    for words in (piece.after, remark):
+        if found := _PROVISO.match(words):
+            return Doubt(
+                f'It is said to hold "{found[0].strip(" ,")} …", which is not read.', "scorecheck: claim"
+            )
     # Where a formula in the paragraph says what the words mean, the step has been judged under it.
     if not is_spelled_out and (found := _SPECIAL_CASE.search(f"{paragraph} {piece.after}")):
         return Doubt(

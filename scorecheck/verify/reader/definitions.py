@@ -16,6 +16,8 @@ from scorecheck.verify.reader.syntax import (
     Name,
     Node,
     Number,
+    Plus,
+    Relation,
     bare,
     head_of,
     ungrouped,
@@ -36,6 +38,8 @@ class Definition:
     """Its position among the document's chains."""
     is_expected_return: bool = False
     """It is proved to be that, so a step that never looks inside a trajectory can do without it."""
+    is_doubtful: bool = False
+    """It is of a density, and is not proved to sum to 1."""
     is_aside: bool = False
     """It stands in a "where" clause, after the formula that needs it."""
 
@@ -156,8 +160,12 @@ def _unify(pattern: Node, use: Node, bindings: dict[Name, Node]) -> bool:
         if pattern.stem in letters.PARAMETERS and not use.mentions & letters.PARAMETERS:
             return False
         return bindings.setdefault(pattern, use) == use
-    if isinstance(pattern, Group) and isinstance(use, Group):
-        return _unify(pattern.body, use.body, bindings)
+    if isinstance(pattern, Group | Plus | Relation) and type(pattern) is type(use):
+        wanted, given = list(pattern.children()), list(use.children())
+        is_alike = len(wanted) == len(given) and getattr(pattern, "sign", "") == getattr(use, "sign", "")
+        return is_alike and all(
+            _unify(one, other, bindings) for one, other in zip(wanted, given, strict=True)
+        )
     if isinstance(pattern, Name) and isinstance(use, Name):
         return pattern.base == use.base and (pattern == use or _unify_names(pattern, use, bindings))
     if isinstance(pattern, Call) and isinstance(use, Call) and pattern.head == use.head:

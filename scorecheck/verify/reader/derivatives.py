@@ -8,6 +8,7 @@ from scorecheck.verify.reader import laws, letters
 from scorecheck.verify.reader.problems import IllFormed, Unread
 from scorecheck.verify.reader.scope import Scope
 from scorecheck.verify.reader.syntax import (
+    PRIME,
     Arguments,
     At,
     Call,
@@ -15,6 +16,7 @@ from scorecheck.verify.reader.syntax import (
     Name,
     Node,
     Number,
+    Plus,
     Relation,
     bare,
     head_of,
@@ -39,6 +41,8 @@ def gradient(node: Gradient, scope: Scope) -> Value:
     written, *others = node.variables
     body = Gradient(tuple(others), node.body) if others else node.body
     inner = ungrouped(node.body)
+    if isinstance(inner, Name) and not others and (slope := _along_one_axis(inner, written, scope)):
+        return slope
     if isinstance(inner, Name) and (applied := _with_argument(inner, written, scope)):
         return gradient(replace(node, body=applied), scope)
     if isinstance(inner, Call) and (elsewhere := _at_argument(node, inner, scope)):
@@ -66,6 +70,17 @@ def primed(node: Call, scope: Scope) -> Value | None:
     slot = Name("x")
     function = Call(replace(head, base=head.stem), Arguments((slot,)))
     return scope.binding(slot, point).read(Gradient((slot,) * order, function))
+
+
+def _along_one_axis(function: Name, variable: Node | None, scope: Scope) -> Value | None:
+    """Read ∂f/∂θ_i, beside f(θ_i^0 + Δ), as the slope at θ_i^0 of f as a function of that one entry."""
+    calls = (part for side in scope.reading.sides for part in side.walk() if isinstance(part, Call))
+    for argument in (one.arguments.all[0] for one in calls if one.head == function and one.arguments.all):
+        point = argument.terms[0] if isinstance(argument, Plus) else None
+        if isinstance(point, Name) and point.sub and replace(point, sup=()) == variable:
+            scope.reading.note(f"the derivative is taken at {spelled(point)}")
+            return primed(Call(replace(function, base=function.base + PRIME), Arguments((point,))), scope)
+    return None
 
 
 def _with_argument(function: Name, variable: Node | None, scope: Scope) -> Call | None:
@@ -117,11 +132,13 @@ def _at_argument(node: Gradient, function: Call, scope: Scope) -> Value | None:
 def _is_entry(name: Name, scope: Scope) -> bool:
     if len(name.sub) != 1 or scope.plan.kinds.get(spelled(name)) == "vector":
         return False
+    if name.stem in letters.PARAMETERS and bare(name.sub[0]).rstrip(PRIME) in ("a", "b"):
+        scope.plan.flag("tabular")
+        return True
     is_numbered = isinstance(name.sub[0], Number) and name.sub[0].value > 0
     return (is_numbered or (bool(bare(name.sub[0])) and is_index(name.sub[0], scope))) and name.stem in (
         *letters.PARAMETERS,
-        "x",
-        "w",
+        *"xyzwuvh",
     )
 
 

@@ -210,6 +210,9 @@ def _with_long_operators(factors: list[Node], scope: Scope) -> tuple[Node, ...]:
         rest, operator = factors[position + 1 :], undotted(factor)
         wide: Node | None = None
         key = ""
+        is_coefficient = isinstance(next(operator.children(), None), Number) and isinstance(
+            rest[0], Name | Power
+        )
         if (logarithm := _logarithm_in(operator)) and all(_is_density(later) for later in rest):
             key, wide = (
                 "log",
@@ -226,9 +229,8 @@ def _with_long_operators(factors: list[Node], scope: Scope) -> tuple[Node, ...]:
             has_derivative = any(isinstance(part, Gradient) for later in rest for part in later.walk())
             if not has_derivative and any(varying & later.mentions for later in rest):
                 key, wide = "∇", replace(operator, body=Times((operator.body, *rest)))
-        elif isinstance(operator, Operation) and operator.name == "/" and isinstance(rest[0], Name | Power):
-            if isinstance(operator.operands[0], Number):
-                key, wide = "/", Operation("/", (Times((*operator.operands, *rest)),))
+        elif isinstance(operator, Operation) and operator.name == "/" and is_coefficient:
+            key, wide = "/", Operation("/", (Times((*operator.operands, *rest)),))
         if wide and reading.either(
             f"reach of {key} on side {reading.side}", f"{key} applies to the whole product after it"
         ):

@@ -126,6 +126,8 @@ def _expand(candidate: Candidate, bindings: dict[Name, Node], use: Name | Call, 
         reading.doubt(f"{name} is not defined.", f"scorecheck: define {letters.as_latex(name)} := ...")
     else:
         reading.note(f"{name} is as {definition.where}")
+        if definition.is_doubtful:
+            reading.doubt(f"Nothing shows that {name}, as it is {definition.where}, sums to 1.")
         if candidate.is_doubtful:
             reading.doubt(f"{name} is defined only later, on line {definition.line}.")
     reading.symbols.add(definition.head.base)
@@ -144,6 +146,11 @@ def _expand(candidate: Candidate, bindings: dict[Name, Node], use: Name | Call, 
     )
 
 
+def _is_count(variable: Name, node: Node, scope: Scope) -> bool:
+    is_letter = variable.stem in letters.INDICES and (variable.stem != "h" or is_index(node, scope))
+    return variable.is_bare and is_letter and not laws.picks_law(node, scope)
+
+
 def _bind(bindings: dict[Name, Node], scope: Scope) -> tuple[Scope, dict[Name, Term]]:
     """Return the scope of a definition's body, and the values of its variables that are steps."""
     inner, steps = scope, {}
@@ -151,9 +158,7 @@ def _bind(bindings: dict[Name, Node], scope: Scope) -> tuple[Scope, dict[Name, T
         value: Value | Law
         if letters.letter(variable.base) == "π":
             value = laws.law_of(node, scope)
-        elif (
-            variable.is_bare and variable.stem in letters.INDICES - {"h"} and not laws.picks_law(node, scope)
-        ):
+        elif _is_count(variable, node, scope):
             value = Value(index(node, scope))
         elif variable.stem in letters.PARAMETERS:
             scope.plan.flag("parameter")

@@ -14,6 +14,9 @@ from scorecheck.verify.reader.symbols import MATRIX_KINDS, shaped
 from scorecheck.verify.reader.syntax import (
     CIRCLE,
     Arguments,
+    Array,
+    At,
+    Big,
     Call,
     Gradient,
     Mark,
@@ -23,6 +26,8 @@ from scorecheck.verify.reader.syntax import (
     Node,
     Number,
     Operation,
+    Plus,
+    Power,
     Relation,
     Times,
     bare,
@@ -38,6 +43,7 @@ from scorecheck.verify.reader.variables import (
     is_index,
     is_outcome,
     is_parameter,
+    is_variable,
     number,
     outcome,
     parameter,
@@ -53,6 +59,8 @@ _DOT = Mark("·")
 
 def call(node: Call, scope: Scope) -> Value:
     head = node.head
+    if not node.arguments.items:
+        raise Unread(f"{spelled(head)} is applied to nothing.", code="broken-formula")
     if not isinstance(scope.bound.get(spelled(head)), Law) and (value := defined(node, scope)):
         return value
     scope.reading.symbols.add(head.base)
@@ -105,6 +113,8 @@ def _textbook(node: Call, scope: Scope) -> Value | None:
         return number(scope.read(parts[0]), scope).map(Stop)
     if word in ("clip", "clamp") and len(parts) == 3:
         return Value(build.clip(*(scalar(part, scope) for part in parts)))
+    if word in ("mean", "avg", "std") and len(parts) == 1 and head.is_bare:
+        return _statistic(word, parts[0], scope)
     if word in ("tr", "trace") and len(parts) == 1:
         return scope.read(Operation("trace", parts))
     if (word == "sigmoid" or (head == Name("σ") and not _is_symbol(parts[0]))) and len(parts) == 1:
@@ -133,6 +143,33 @@ def _textbook(node: Call, scope: Scope) -> Value | None:
     ):
         return _fisher(parts[0], scope)
     return None
+
+
+def _statistic(word: str, samples: Node, scope: Scope) -> Value:
+    """Return mean(r), or std({r_j}_{j=1}^G), over the batch."""
+    count: Node = Operation("abs", (Name("𝒟"),))
+    counter, upper = Name("j"), None
+    if (
+        isinstance(samples, Power)
+        and isinstance(samples.base, At)
+        and isinstance(samples.base.points[0], Relation)
+    ):
+        limit, count = samples.base.points[0], samples.exponent
+        lower, upper, samples = (limit,), count, samples.base.body
+    else:
+        first = samples.entries[0] if isinstance(samples, Array) else ungrouped(samples)
+        if not isinstance(first, Name):
+            raise Unread(f"The samples of this {word} are not read.")
+        lower, samples = (Relation(counter, "∈", Name("𝒟")),), Name(first.base, (counter,))
+
+    def mean(body: Node) -> Node:
+        return Operation("frac", (Big(False, lower, upper, body), count))
+
+    if word != "std":
+        return scope.read(mean(samples))
+    scope.reading.doubt("A standard deviation may divide by the batch size or by one less.")
+    variance = Plus((mean(Times((samples, samples))), Negative(Times((mean(samples), mean(samples))))))
+    return scope.read(Operation("sqrt", (variance,)))
 
 
 def _is_symbol(node: Node) -> bool:
@@ -393,7 +430,12 @@ def _arbitrary(node: Call, scope: Scope) -> Value:
         if script not in counts and is_parameter(script, scope) and not laws.is_policy(script, scope)
     ]
     label = without_scripts(head, *counts, *points)
-    if any(laws.is_policy(part, scope) for part in (*label.scripts, *node.arguments.all)):
+    if any(is_variable(script, scope) and not laws.is_policy(script, scope) for script in label.scripts):
+        raise Unread(f"{spelled(head)} has a variable for a subscript, which is not read.")
+    is_fitted = bool(points) and letters.letter(head.base) in letters.VALUES
+    if any(
+        laws.is_policy(part, scope) for part in (*(() if is_fitted else label.scripts), *node.arguments.all)
+    ):
         raise Unread(f"{spelled(node)} depends on a policy in an unknown way.", hint=_define(node))
     values = [scope.read(part) for part in node.arguments.all]
     for value, sort in zip(values, reading.functions.get(spelled(label), ()), strict=False):

@@ -45,6 +45,7 @@ from scorecheck.verify.reader.variables import (
     index,
     is_index,
     is_parameter,
+    is_variable,
     outcome,
     parameter,
     paths,
@@ -134,6 +135,8 @@ def law_of(node: Node, scope: Scope, extra: Sequence[Node] = ()) -> Law:
             parameters.append(parameter(replace(scope.plan.parameter, sub=(script,)), scope))
         elif is_index(script, scope):
             parameters.append(index(script, scope))
+        elif is_variable(script, scope):
+            raise Unread(f"{spelled(node)} has a variable for a subscript, which is not read.")
         else:
             name += f"_{spelled(script)}"
             if script == Mark("*"):
@@ -176,7 +179,7 @@ def density_call(node: Call, scope: Scope) -> Term:
         return _reaches(node, scope)
     extra = [part for part in arguments.all if picks_law(part, scope)]
     written = [[part for part in parts if part not in extra] for parts in (arguments.items, arguments.given)]
-    if len(written[0]) == 2 and bare(written[0][1]) == "r":
+    if len(written[0]) == 2 and getattr(written[0][1], "base", "") in ("r", "R"):
         written[0].pop()  # p(s′, r | s, a): the reward is a function of the rest.
     if not written[0] or any(part not in extra for part in arguments.parameters):
         raise Unread(f"{spelled(node)} has no outcome, or an unknown parameter.")
@@ -256,7 +259,7 @@ def _step_density(
     times = [part.variable.time for part in events if isinstance(part.variable, State | Action)]
     is_timed = len(times) == len(events)
     if shape == ((action,), (state,)) and (acts or not is_timed or times[0] is times[1]):
-        if head.base in ("β", "μ") and head.is_bare:
+        if head.base in ("β", "μ", "b") and head.is_bare:
             scope.plan.learn(scope.plan.kinds, head.base, "policy")
         return call(trajectories.policy(as_policy(law, scope), scope), *values)
     if shape == ((state,), (state, action)) and (
@@ -296,6 +299,8 @@ def _visits(head: Name, law: Law, outcomes: Sequence[Event], scope: Scope) -> Te
     meaning = scope.reading.choose(f"states of {head.base if is_of_policy else spelled(head)}", meanings)
     behind = as_policy(replace(law, name="d") if law.name == head.base != "π" else law, scope)
     state = outcomes[0].value
+    if scope.setting.has_stationary or scope.expanding:
+        scope.reading.doubt(f"{spelled(head)} may be a stationary distribution, which is not read.")
     if meaning == "any":
         if len(outcomes) > 1 and not is_of_policy:
             return _general(head, law, outcomes, (), scope)

@@ -20,7 +20,7 @@ MAYBE_DENSITIES = frozenset(["Q", "μ", "ρ", "β", "ν", "b", "d", "D", "𝒟",
 REWARDS = frozenset(["r", "R", "ℛ"])
 VALUES = {"V": "V", "v": "V", "Q": "Q", "q": "Q", "A": "A"}
 OBJECTIVES = frozenset(["J", "U", "η", "𝒥"])
-ARBITRARY = frozenset("fghbRrφc")
+ARBITRARY = frozenset("fghbRrc")
 """Functions that mean "any function", so that a claim about one may be refuted."""
 RANDOM = frozenset("XYZ")
 OUTCOMES = frozenset("xyzoXYZ")

@@ -34,7 +34,7 @@ def judge_naming(line: Line, position: int, definition: Definition, context: Con
             return ruling
     elif not is_forced:
         is_solved_for = any(definition.head.base in one.relation.mentions for one in context.antecedents)
-        if is_solved_for or (definition.is_recursive and (old or definition.head.base == "G")):
+        if is_solved_for or (definition.is_recursive and (old or definition.head.base in ("G", "d", "ρ"))):
             return judge_claim(line, position, context)
     own = _well_formed(line, position, definition, context)
     if old and not is_forced and own.verdict != "ill-formed":
@@ -132,34 +132,31 @@ def _well_formed(line: Line, position: int, definition: Definition, context: Con
             stray = _stray_index(definition, version.statement) if line.piece.kind == "display" else None
             return Ruling.of(stray) if stray else replace(_defines(definition), regrouped=version.regrouped)
         problems.append(version.problem)
+        if version.problem and version.problem.code == "over-limit":
+            return Ruling.of(version.problem)
     problem = problems[0]
     assert problem
-    if isinstance(body, Extremum) and problem.code != "over-limit":
+    if isinstance(body, Extremum):
         return _defines(definition)  # It names an optimiser, whatever the objective.
     return Ruling.of(problem.as_unread() if problem.code == "shape-clash" else problem)
 
 
 def _normalised(line: Line, definition: Definition, context: Context) -> Ruling | None:
-    """Return the finding on a density whose definition does not sum to 1."""
+    """Return the finding on a density whose definition does not sum to 1, and note if it may not."""
     name, body = definition.name, definition.body
     assert isinstance(name, Call) and body
-    names = (item for item in name.arguments.items if isinstance(item, Name))
-    outcomes = tuple(item for item in names if item.stem not in (*letters.PARAMETERS, "s"))
-    # A formula in σ or μ is a density on the reals, which no finite sum normalises.
-    if not outcomes or not body.mentions.isdisjoint("σμ"):
+    outcomes, setting = roles.outcomes_of(name), context.setting(line)
+    assertion = Assertion(Big(False, outcomes, None, body), "=", Number(Fraction(1)))
+    definition.is_doubtful = not (outcomes and is_proved(assertion, setting, tries=2))
+    # Other definitions, such as exp(Q - V), may say what their own symbols must satisfy.
+    is_constant = bool(setting.members) and body.mentions.isdisjoint(one.base for one in outcomes)
+    has_normaliser = any(isinstance(part, Big) and not part.is_product for part in body.walk())
+    if not (outcomes and definition.is_doubtful and (is_constant or has_normaliser)):
         return None
-    assertion, setting = (
-        Assertion(Big(False, outcomes, None, body), "=", Number(Fraction(1))),
-        context.setting(line),
-    )
-    ruling = rule(assertion, setting)
-    if (
-        ruling.code == "needs-declaration"
-        and setting.members
-        and body.mentions.isdisjoint(n.base for n in outcomes)
-    ):
-        kinds = {**dict.fromkeys(ruling.guessed, "function"), **setting.kinds}
-        ruling = rule(assertion, replace(setting, kinds=kinds))
+    arbitrary = {
+        part.head.key: "function" for part in body.walk() if isinstance(part, Call) and part.head.base == "φ"
+    }
+    ruling = rule(assertion, replace(setting, kinds={**arbitrary, **setting.kinds}))
     reason = f"A density sums to 1 over {', '.join(map(spelled, outcomes))}, and this one does not."
     return replace(ruling, code="not-normalised", reason=reason) if ruling.verdict == "refuted" else None
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 
 from scorecheck.verify.reader import letters
-from scorecheck.verify.reader.problems import IllFormed, Unread
+from scorecheck.verify.reader.problems import MAX_NESTING, IllFormed, Unread, too_deep
 from scorecheck.verify.reader.syntax import (
     Arguments,
     Big,
@@ -37,14 +37,17 @@ Item = Node | Prefix
 
 def bind(items: Sequence[Item]) -> list[Node]:
     """Return the factors of a product, once each operator has taken its operand."""
+    if sum(isinstance(item, Prefix) and item.kind not in "·/" for item in items) > MAX_NESTING:
+        raise too_deep()
     rest: list[Node] = []
-    for item in reversed(items):
+    for position, item in reversed(list(enumerate(items))):
         if isinstance(item, Node):
             rest.insert(0, item)
         elif not rest:
             raise IllFormed("An operator lacks its operand.", code="missing-operand")
         elif item.kind == "int":
-            rest = _integral(item, rest)
+            is_inner = any(isinstance(outer, Prefix) and outer.kind == "int" for outer in items[:position])
+            rest = _integral(item, rest, is_inner=is_inner)
         else:
             if item.kind in ("sum", "prod"):
                 rest[0] = undotted(rest[0])
@@ -104,7 +107,7 @@ def _applied(prefix: Prefix, operand: Node) -> Node:
     return prefix.around(operand)
 
 
-def _integral(prefix: Prefix, rest: list[Node]) -> list[Node]:
+def _integral(prefix: Prefix, rest: list[Node], *, is_inner: bool) -> list[Node]:
     """Close an integral at its differential, which may also stand first."""
     big = prefix.around(Mark(""))
     assert isinstance(big, Big)
@@ -112,6 +115,8 @@ def _integral(prefix: Prefix, rest: list[Node]) -> list[Node]:
     if start is None:
         return [replace(big, body=times(rest))]
     end = next((n for n in range(start, len(rest)) if not _is(rest[n], "d")), len(rest))
+    if is_inner and start:
+        end = start + 1  # In ∫∫ f da ds, the ds is the outer integral's.
     variables = tuple(variable for factor in rest[start:end] for variable in factor.children())
     body, after = (rest[:start], rest[end:]) if start else (rest[end:], [])
     if not body:
@@ -184,7 +189,7 @@ def is_applied(name: Name, content: Arguments, functions: Container[str], *, is_
     if base == "O" or base in letters.DENSITIES:
         return True
     if isinstance(only, Name | Mark) or (isinstance(only, Number) and name.base in functions):
-        is_constant = base in "γλ" or base in letters.INDICES - {"h", "ℓ", "m"}
+        is_constant = base in "γλ" or (name.is_bare and base in letters.INDICES - {"h", "ℓ", "m"})
         return not is_constant or name.base in functions
     return name.stem in functions and not is_raised
 

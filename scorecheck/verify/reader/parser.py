@@ -35,10 +35,11 @@ from scorecheck.verify.reader.syntax import (
     Power,
     Relation,
     bare,
+    head_of,
     times,
 )
 from scorecheck.verify.reader.tokens import CLOSERS, OPENERS, Token, Tokens, outermost
-from scorecheck.verify.reader.vocabulary import RELATIONS
+from scorecheck.verify.reader.vocabulary import ACCENTS, RELATIONS
 
 _ENDS = frozenset(["", "+", "-", ",", ";", ":", "&", "\\\\", *RELATIONS, *CLOSERS])
 _MARKS = {"\\dots": "…", "\\infty": "∞"}
@@ -57,7 +58,11 @@ def parse(tokens: Tokens, functions: Container[str]) -> Node:
         raise too_deep() from None
     if parser.peek():
         raise parser.unexpected()
-    return node
+    level = [node]
+    for _ in range(4 * MAX_NESTING):  # One bracket can hold a sum, a product and a power.
+        if not (level := [child for part in level for child in part.children()]):
+            return node
+    raise too_deep()
 
 
 class _Parser:
@@ -70,7 +75,7 @@ class _Parser:
 
     def peek(self, ahead: int = 0) -> str:
         position = self.position + ahead
-        return self.tokens[position].text if position < len(self.tokens) else ""
+        return self.tokens[position].text if 0 <= position < len(self.tokens) else ""
 
     def take(self) -> str:
         self.position += 1
@@ -203,6 +208,8 @@ class _Parser:
             return self.moment(letters.MOMENTS.get(letters.word(base), "E"))
         if base or (text == "\\partial" and self.peek(-2) == "_" and self.peek(-3) in _EXTREMA):
             return self.name(self.take())
+        if text in ("\\tilde{\\nabla}", "\\hat{\\nabla}"):
+            return self.dressed_gradient()
         if re.fullmatch(r"[0-9.]*[0-9]", text):
             if len(self.take()) > MAX_DIGITS:
                 raise over_limit(f"a number has more than {MAX_DIGITS} digits")
@@ -217,6 +224,16 @@ class _Parser:
         if reader is None:
             raise self.unexpected()
         return reader(self.take())
+
+    def dressed_gradient(self) -> Node:
+        """Return a natural or an estimated gradient, such as ∇̃J(θ), as the name that it is."""
+        accent = ACCENTS[self.take().partition("{")[0]]
+        self.scripts()
+        node = self.name(self.take()) if letter_of(self.peek()) else None
+        head = node and head_of(node)
+        if not head:
+            raise Unread("A ∇ with an accent is read only before a name.")
+        return replace(head, base=f"∇{accent}{head.base}")
 
     def reader_of(self, text: str) -> Callable[[str], Item] | None:
         readers = (

@@ -18,6 +18,7 @@ from scorecheck.verify.proof.terms import (
 )
 from scorecheck.verify.reader import laws, letters, ranges, values
 from scorecheck.verify.reader.approximations import small_quantities, without_remainder
+from scorecheck.verify.reader.conditions import doubt_conditions
 from scorecheck.verify.reader.display import displayed
 from scorecheck.verify.reader.elaboration import elaborate
 from scorecheck.verify.reader.expansion import GENERAL
@@ -27,9 +28,7 @@ from scorecheck.verify.reader.optima import objective
 from scorecheck.verify.reader.problems import Problem, Unread, too_deep
 from scorecheck.verify.reader.scope import Doubt, Plan, Reading, Scope, Setting
 from scorecheck.verify.reader.syntax import (
-    Big,
     Call,
-    Moment,
     Name,
     Node,
     Number,
@@ -135,7 +134,7 @@ def read(assertion: Assertion, setting: Setting, picks: Mapping[str, int]) -> Ve
             break
     else:
         return Version(picks, problem=Unread("The symbols of this step have no one consistent meaning."))
-    _doubt_bounds(assertion, reading)
+    doubt_conditions(assertion.left, assertion.relation, assertion.right, reading)
     for symbol, where in reading.guessed.items():
         if len(where) == 1:
             typed = letters.as_latex(symbol)
@@ -146,18 +145,6 @@ def read(assertion: Assertion, setting: Setting, picks: Mapping[str, int]) -> Ve
     version.notes, version.doubts = tuple(reading.notes), tuple(reading.doubts)
     version.symbols, version.guessed = frozenset(reading.symbols), frozenset(reading.guessed)
     return version
-
-
-def _doubt_bounds(assertion: Assertion, reading: Reading) -> None:
-    """Var(X) = σ² and KL ≤ δ say what σ and δ are, and claim nothing."""
-    for side, other in ((assertion.left, assertion.right), (assertion.right, assertion.left)):
-        own = sorted((side.mentions - other.mentions) & set("αβεδηcσμ") - reading.setting.kinds.keys())
-        own = [name for name in own if not reading.setting.definitions(name)]
-        is_formula = any(isinstance(part, Call | Moment | Big) for part in side.walk())
-        if own and assertion.relation != "≈" and (not is_formula or assertion.relation in "≤<≥>"):
-            reading.doubt(
-                f"It may only say what {own[0]} is.", f"scorecheck: {letters.as_latex(own[0])} is a constant"
-            )
 
 
 def _learn_from(clash: Clash, reading: Reading) -> None:

@@ -18,6 +18,7 @@ from scorecheck.verify.reader.syntax import (
     Negative,
     Node,
     Number,
+    Operation,
     Plus,
     Relation,
     head_of,
@@ -77,8 +78,11 @@ def is_setting(line: Line) -> bool:
         and first.stem in letters.INDICES - {"ℓ", "h"} | letters.HORIZONS
     ):
         return not has_operator(line) or first.stem == "t"
-    if line.links[0].relation in DEFINING or not all(
-        isinstance(side, Name | Number | Mark) for side in sides
+    is_arithmetic = not any(isinstance(side, Name) for side in sides) and line.piece.kind == "display"
+    if (
+        is_arithmetic
+        or line.links[0].relation in DEFINING
+        or not all(isinstance(side, Name | Number | Mark) for side in sides)
     ):
         return False
     if not isinstance(first, Name) or line.links[0].relation != "=":
@@ -122,6 +126,14 @@ def definition_in(line: Line, position: int) -> Definition | None:
     """Return the definition that the link at `position` would make, if its name turns out to be new."""
     link = line.links[position]
     left, right = line.sides[position : position + 2]
+    if (
+        link.relation == "∝"
+        and position == 0
+        and isinstance(left, Call)
+        and isinstance(right, Node)
+        and not line.role
+    ):
+        return _normalising(line, left, right)
     if link.relation not in ("=", "≡", *DEFINING) or line.role in ("claim", "hypothesis"):
         return None
     is_forced = link.relation in DEFINING or line.role == "definition"
@@ -142,6 +154,23 @@ def definition_in(line: Line, position: int) -> Definition | None:
     piece = link.row.piece
     readable = body if isinstance(body, Node) else None
     return Definition(name, readable, link.sign.line, piece.place, line.order, is_aside=is_aside(line))
+
+
+def outcomes_of(density: Call) -> tuple[Name, ...]:
+    names = (item for item in density.arguments.items if isinstance(item, Name))
+    return tuple(name for name in names if name.stem in ("a", "u", "τ", "x", "y", "z", "o"))
+
+
+def _normalising(line: Line, name: Call, weight: Node) -> Definition | None:
+    """Return the definition in `π(a | s) ∝ weight`."""
+    body = Operation("frac", (weight, Big(False, outcomes_of(name), None, weight)))
+    link = line.links[0]
+    definition = Definition(
+        name, body, link.sign.line, link.row.piece.place, line.order, is_aside=is_aside(line)
+    )
+    is_new = is_pattern(name) and is_density(definition) and outcomes_of(name) and not is_textbook(name)
+    is_bayes = any(isinstance(part, Call) and part.head == name.head for part in weight.walk())
+    return definition if is_new and not is_bayes else None
 
 
 def _may_be_named(side: object, position: int, *, is_forced: bool) -> bool:

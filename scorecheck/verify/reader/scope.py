@@ -62,6 +62,8 @@ class Setting:
     is_discounted: bool = False
     """It has defined a return or a value with γ."""
     has_fisher: bool = False
+    has_stationary: bool = False
+    """The document speaks of a stationary distribution."""
     speaks_of_estimates: bool = False
     """The step's sentence does, so that a side of one sample is an estimator."""
 
@@ -116,6 +118,8 @@ class Plan:
 
     @property
     def axis(self) -> Space:
+        if self.has("tabular"):
+            return Space("actions")
         return Space("coordinates", tuple(range(1, self.dimension + 1)) or None)
 
 

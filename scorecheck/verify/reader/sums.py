@@ -7,16 +7,20 @@ from scorecheck.verify.proof.terms import INTEGER, Product, Series, Sum, Term, V
 from scorecheck.verify.reader import letters, trajectories
 from scorecheck.verify.reader.functions import indicator
 from scorecheck.verify.reader.linear import Linear, Range
+from scorecheck.verify.reader.operators import undotted
 from scorecheck.verify.reader.problems import Unread
 from scorecheck.verify.reader.scope import Scope
 from scorecheck.verify.reader.syntax import (
     Array,
     Big,
+    Call,
+    Gradient,
     Mark,
     Name,
     Node,
     Operation,
     Relation,
+    Times,
     bare,
     spelled,
     ungrouped,
@@ -83,6 +87,8 @@ def _over(names: list[Name], node: Big, scope: Scope) -> Value:
         return number(scope.read(node.body), scope)
     name, *rest = names
     if name == Name("r") and (len(node.variables) > 1 or "s′" in scope.bound or "s′" in node.body.mentions):
+        if len(node.variables) == 1 and "s′" not in scope.bound:
+            scope.reading.doubt("The reward is taken for a function of the transition.")
         return _over(rest, node, scope)  # The reward is a function of the transition.
     limits = _limits(name, node, rest)
     is_counted = node.upper is not None or (name.is_bare and name.stem in letters.INDICES)
@@ -93,6 +99,14 @@ def _over(names: list[Name], node: Big, scope: Scope) -> Value:
             raise Unread("Over coordinates, only a plain sum is read.")
         weight = [indicator(limit, inner) for limit in limits if limit.sign == "≠"]
         return _over(rest, node, inner).map(lambda body: Sum(variable, build.mul(*weight, body)))
+    if (
+        is_counted
+        and (listed := _listed_outcome(name, node))
+        and not scope.reading.either("list", "the x_i are samples")
+    ):
+        scope.reading.note(f"the {spelled(listed)} are all the outcomes, each once")
+        each = Binding(listed, scope)
+        return _over(rest, node, each.scope).map(each.total)
     if is_counted or any(limit.sign == "∈" and is_set(limit.right) for limit in limits):
         return _series(name, limits, rest, node, scope)
     if node.is_product or any(limit.sign not in ("∈", "≠") for limit in limits):
@@ -104,7 +118,33 @@ def _over(names: list[Name], node: Big, scope: Scope) -> Value:
     ):
         scope.reading.doubt(f"{spelled(name)} is taken to range over all its values.")
     weight = [indicator(limit, binding.scope) for limit in limits if limit.sign == "≠"]
-    return _over(rest, node, binding.scope).map(lambda body: binding.total(build.mul(*weight, body)))
+    value = _over(rest, node, binding.scope).map(lambda body: binding.total(build.mul(*weight, body)))
+    if (
+        isinstance(value.term, Sum)
+        and binding.variable not in value.term.body.free
+        and name.stem not in "saxyzτ"
+    ):
+        scope.reading.doubt(f"The sum over {spelled(name)} is taken to count its values.")
+    return value
+
+
+def _listed_outcome(counter: Name, node: Big) -> Name | None:
+    """Return the x_i of Σ_i p(x_i) f(x_i), which lists the outcomes and is no batch."""
+    factors = node.body.factors if isinstance(node.body, Times) else (node.body,)
+    for factor in (
+        factor.body if isinstance(factor, Gradient) else factor for factor in map(undotted, factors)
+    ):
+        if isinstance(factor, Call) and factor.head.base in letters.DENSITIES and not node.is_product:
+            listed = next(iter(factor.arguments.items), None)
+            if (
+                isinstance(listed, Name)
+                and listed.sub == (counter,)
+                and listed.stem in "xyzτa"
+                and counter.base != "t"
+            ):
+                uses = [part for part in node.body.walk() if part == counter]
+                return listed if len(uses) == sum(part == listed for part in node.body.walk()) else None
+    return None
 
 
 def _limits(name: Name, node: Big, later: list[Name]) -> list[Relation]:
@@ -172,10 +212,16 @@ def _range(variable: Var, name: Name, limits: list[Relation], node: Big, scope: 
         last = Linear.of(plan.batch[1])
     else:
         is_written = True
+    if (
+        last
+        and plan.has("endless")
+        and any(v.name in letters.HORIZONS for v, slope in last.slopes if slope > 0)
+        and not scope.reading.either("horizon", "T is any time")
+    ):
+        scope.reading.note("a sum or product up to T runs to the episode's end")
+        last = None
     if first is None:
         first = Linear(plan.horizon[0] if is_time else plan.batch[0] if is_sample else 0)
-    if last is None and is_written:
-        plan.flag("infinite sum")
     bound = {inner.variable for inner in scope.ranges}
     if (
         last is not None

@@ -23,6 +23,7 @@ from scorecheck.verify.reader.problems import Unread
 from scorecheck.verify.reader.scope import Scope
 from scorecheck.verify.reader.syntax import (
     CIRCLE,
+    PRIME,
     Arguments,
     Big,
     Call,
@@ -43,6 +44,8 @@ from scorecheck.verify.reader.variables import (
     index,
     is_index,
     is_parameter,
+    is_variable,
+    outcome,
     parameter,
     sample,
     sort_named,
@@ -89,6 +92,8 @@ def _outcome(name: Name, scope: Scope) -> Value | None:
     kind = scope.kind(name) or scope.kind(unnumbered)
     is_customary = not kind and name.stem in ("τ", "s", "a", "S") and not scope.plan.kinds.get(name.base)
     is_customary = is_customary and not _is_coefficient(name, scope)
+    if name.scripts and name.stem in "as" and not trajectories.is_about_steps(scope):
+        return None
     if which is not None and unnumbered.is_bare:
         is_random = name.stem in letters.RANDOM or (name.stem in letters.OUTCOMES and scope.is_averaged)
         if is_random and not kind:
@@ -122,7 +127,8 @@ def _is_coefficient(name: Name, scope: Scope) -> bool:
     is_written = any(part == name for part in parts) and not any(
         isinstance(part, Big) and name in part.variables for part in parts
     )
-    return is_written and not any("a" in place.mentions for place in places)
+    scripts = [script for part in parts if isinstance(part, Name) for script in part.scripts]
+    return is_written and not any("a" in place.mentions for place in (*places, *scripts))
 
 
 def _of_the_process(name: Name, scope: Scope) -> Value | None:
@@ -232,6 +238,10 @@ def _quantity(name: Name, scope: Scope) -> Value:
         return entry
     if name.is_bare and name.base in ("I", "𝟙") and kind in ("", "matrix"):
         return identity(scope.plan.axis)
+    pair = coordinates(name.sub)
+    if name.base == "δ" and len(pair) == 2 and not name.sup and all(bare(part) for part in pair):
+        scope.reading.note("δ is Kronecker's")
+        return scope.read(Call(Name("𝟙"), Arguments((Relation(pair[0], "=", pair[1]),))))
     if _is_fisher(name, scope):
         return scope.read(Call(replace(name, sub=()), Arguments(name.sub or (Mark(""),))))
     if stem in letters.PARAMETERS:
@@ -252,7 +262,12 @@ def _quantity(name: Name, scope: Scope) -> Value:
         else [part for part in name.scripts if part not in scripts and is_parameter(part, scope)]
     )
     arguments = [*(index(part, scope) for part in counts), *(parameter(part, scope) for part in points)]
-    label = without_scripts(name, *scripts, *points)
+    others = [part for part in name.scripts if part not in (*scripts, *points) and not is_index(part, scope)]
+    others = [part for part in others if is_variable(part, scope) and not is_parameter(part, scope)]
+    if others and stem in letters.PARAMETERS:
+        raise Unread(f"A parameter with an entry for each {spelled(others[0])} is not read here.")
+    arguments += [outcome(one, scope) for part in others for one in coordinates((part,))]
+    label = without_scripts(name, *scripts, *points, *others)
     is_declared = key in scope.setting.kinds or name.base in scope.setting.kinds
     is_customary = (
         name.base in letters.CONSTANTS | letters.SIZES | letters.INDICES | {"Δ", "δ", "μ", "a", CIRCLE.base}
@@ -300,6 +315,11 @@ def _entry(name: Name, scope: Scope) -> Value | None:
         for part in parts
     )
     if name.stem in letters.PARAMETERS:
+        if len(parts) == 1 and bare(parts[0]).rstrip(PRIME) == "a" and not scope.setting.members:
+            scope.plan.flag("tabular")
+        are_letters |= (
+            scope.plan.has("tabular") and len(parts) == 1 and len(bare(parts[0]).rstrip(PRIME)) == 1
+        )
         is_entry = are_letters or (
             scope.plan.dimension > 0 and isinstance(parts[0], Number) and parts[0].value > 0
         )

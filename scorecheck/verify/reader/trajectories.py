@@ -25,7 +25,7 @@ from scorecheck.verify.proof.terms import (
 from scorecheck.verify.reader.linear import Extent, Linear, Range, extent, shifted
 from scorecheck.verify.reader.problems import Implausible, Unread
 from scorecheck.verify.reader.scope import Law, Scope
-from scorecheck.verify.reader.syntax import PRIME, Name, Node, Number, Relation, spelled
+from scorecheck.verify.reader.syntax import PRIME, Call, Moment, Name, Node, Number, Relation, spelled
 from scorecheck.verify.reader.values import fresh, sort_of
 from scorecheck.verify.reader.variables import (
     actions,
@@ -38,6 +38,7 @@ from scorecheck.verify.reader.variables import (
 )
 
 TRAJECTORY = Name("τ")
+_OF_STEPS = frozenset("πτrRQVAGδ")
 UNIT = Reals("unit")
 
 
@@ -54,9 +55,20 @@ def is_time(node: Node, scope: Scope) -> bool:
     return isinstance(node, Number) or is_index(node, scope)
 
 
+def is_about_steps(scope: Scope) -> bool:
+    """Return whether a_t is an action here, and no mere sequence as in Σ a_t b_t."""
+    sides = scope.reading.sides
+    if scope.expanding or any(not side.mentions.isdisjoint(_OF_STEPS) for side in sides):
+        return True
+    return any(isinstance(part, Call | Moment) for side in sides for part in side.walk())
+
+
 def is_step(name: Name, scope: Scope) -> bool:
     """Return whether a name is a state or an action at some time."""
     is_letter = name.stem in ("s", "a", "S", "u") or scope.setting.kinds.get(name.base) in ("state", "action")
+    is_letter = is_letter or (name.stem == "x" and any("u" in side.mentions for side in scope.reading.sides))
+    if not name.scripts or (is_letter and not is_about_steps(scope)):
+        return False
     if not is_letter and not (name.stem == "A" and scope.setting.has_capital_states):
         return False
     unnumbered, _ = split_sample(name, scope)

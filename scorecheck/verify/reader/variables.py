@@ -91,6 +91,12 @@ def is_index(node: Node, scope: Scope) -> bool:
     )
 
 
+def is_variable(script: Node, scope: Scope) -> bool:
+    """Return whether a script that is no index or parameter still varies, as the a of θ_a does."""
+    names = (part for part in script.walk() if isinstance(part, Name))
+    return any(isinstance(scope.bound.get(name.key), Value) or name.stem in ("s", "a", "τ") for name in names)
+
+
 def index(node: Node, scope: Scope) -> Term:
     """Return a time, a count or a coordinate."""
     node = ungrouped(node)
@@ -111,6 +117,8 @@ def coordinate(node: Node, scope: Scope) -> Term:
     if isinstance(node, Number) and node.value.denominator == 1 and 1 <= node.value <= 9:
         scope.plan.settle("dimension", max(scope.plan.dimension, int(node.value), 2))
         return scope.read(node).term
+    if scope.plan.has("tabular"):
+        return outcome(node, scope, scope.plan.axis)
     if isinstance(node, Name) and node.is_bare:
         known = scope.bound.get(node.base)
         variable = known.term if isinstance(known, Value) else Var(node.base)

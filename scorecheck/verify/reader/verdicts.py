@@ -69,7 +69,7 @@ def rule(assertion: Assertion, setting: Setting) -> Ruling:
         is_entrywise |= isinstance(version.problem, Clash) and not version.problem.values
         if ruling.verdict == "proved" or ruling.code == "over-limit":
             return ruling
-        if ruling.verdict == "unread" or (ruling.verdict == "undecided" and not ruling.code):
+        if ruling.verdict in ("unread", "undecided"):
             versions.generalise(version)
         if not version.is_general:
             (implausible if isinstance(version.problem, Implausible) else rulings).append(ruling)
