@@ -80,6 +80,7 @@ STEP_CODES = {
     "bad-declaration": (
         "A `scorecheck:` comment holds no declaration. The step's message says what was expected."
     ),
+    "reader-fault": "scorecheck itself failed on this step. Please report the formula.",
     "over-limit": (
         "The formula is too large to read. The step's message names the limit; split the formula."
     ),

@@ -68,6 +68,12 @@ class Counter:
     def __init__(self) -> None:
         self.count = 0
 
+    def pass_over(self, piece: Piece) -> None:
+        """Count the numbers of a formula that could not be cut into rows."""
+        if environment := _NUMBERED.match(piece.text):
+            rows = re.split(r"\\\\", piece.text) if environment[2] else [piece.text]
+            self.count += sum(not re.search(r"\\(nonumber|notag|tag)\b", row) for row in rows)
+
     def next(self) -> str:
         self.count += 1
         return str(self.count)
@@ -176,6 +182,7 @@ def _is_remark(tokens: Tokens, position: int) -> bool:
         return not any(part.text == "&" for part in rest)
     if token.text in ("(", "["):
         has_words = any(" " in (word_of(part) or "") for part in rest) or bool(rest and word_of(rest[0]))
+        has_words = has_words or (token.text == "[" and len(_trimmed(rest)) == 2 and rest[0].text.isdigit())
         is_aside = any(part.text in ("\\because", *RELATIONS) for _, part in outermost(rest[:-1]))
         return apart and (has_words or is_aside)
     word = word_of(token)

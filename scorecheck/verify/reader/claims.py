@@ -12,7 +12,16 @@ from scorecheck.verify.reader.problems import Problem, Unread
 from scorecheck.verify.reader.readings import Assertion
 from scorecheck.verify.reader.repairs import repair
 from scorecheck.verify.reader.scope import Doubt
-from scorecheck.verify.reader.syntax import Extremum, Name, Node, Number, Relation, spelled
+from scorecheck.verify.reader.syntax import (
+    Extremum,
+    Gradient,
+    Name,
+    Node,
+    Number,
+    Relation,
+    spelled,
+    ungrouped,
+)
 from scorecheck.verify.reader.tokens import Tokens
 from scorecheck.verify.reader.verdicts import Ruling, is_proved, rule
 
@@ -39,7 +48,13 @@ def judge_claim(line: Line, position: int, context: Context) -> Ruling:
         context.constrained |= {name[0]: link.sign.line for name in ruling.guessed}
     if line.role != "claim" and (doubt := _doubt(line, position, ruling, context)):
         ruling = ruling.doubted(doubt)
-    if ruling.code == "needs-declaration" and assertion.relation == "=" and not line.is_note:
+    is_open = ruling.code == "needs-declaration" and (ruling.guessed or _is_stationarity(line, position))
+    if (
+        is_open
+        and assertion.relation == "="
+        and not line.is_note
+        and "may still be assumed" not in ruling.reason
+    ):
         # It may be a condition, on which later steps rely.
         context.assume(Premise(Relation(left, "=", right), line.piece.place, is_stated=False))
     return ruling
@@ -78,12 +93,26 @@ def _under_premises(line: Line, assertion: Assertion, ruling: Ruling, context: C
     return ruling.doubted(Doubt(f"{displayed(other, {})} may still be assumed.", hint))
 
 
+def _is_stationarity(line: Line, position: int) -> bool:
+    """Return whether a link ends `∂/∂b ... = ... = 0`, in a variable other than the policy's parameter."""
+    first = line.sides[0]
+    first = ungrouped(first) if isinstance(first, Node) else None
+    is_other = isinstance(first, Gradient) and all(one and "θ" not in one.mentions for one in first.variables)
+    return is_other and line.sides[position + 1] == ZERO
+
+
 def _doubt(line: Line, position: int, ruling: Ruling, context: Context) -> Doubt | None:
     link = line.links[position]
     if line.is_enclosed:
         return Doubt("The note may speak of the term within its sum or expectation.")
     if link.relation in (":=", "=:"):
         return Doubt("The sign says that it is a definition, but it names nothing.")
+    if _is_stationarity(line, position):
+        return Doubt(
+            "It may be the condition for an optimum.", "scorecheck: hypothesis   or   scorecheck: claim"
+        )
+    if all(one.relation in ("≤", "<", "≥", ">") for one in line.links) and not cues.bounds(line.piece):
+        return Doubt("An inequality on its own may be a condition.", "scorecheck: claim")
     is_bound = link.relation in "≤<≥>" or line.sides[-1] == ZERO
     if line.piece.kind == "inline" and not cues.asserts(line.piece, is_bound=is_bound):
         return Doubt("The sentence may state it as a condition.", "scorecheck: claim")

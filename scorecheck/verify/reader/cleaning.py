@@ -92,7 +92,9 @@ class _Cleaner:
 
     def read(self, token: Token) -> None:
         text = token.text
-        if text.isascii() and text.isalpha():
+        if joined := re.fullmatch(r"(log|exp)([A-Zpq])", text):
+            self.emit(token, f"\\{joined[1]}", joined[2])
+        elif text.isascii() and text.isalpha():
             self.word(token, text) if is_word(text) else self.emit(token, *text)
         elif text in words.SPACING:
             pass

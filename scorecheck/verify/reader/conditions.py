@@ -13,6 +13,9 @@ _INEQUALITIES = ("≤", "<", "≥", ">")
 def doubt_conditions(left: Node, relation: str, right: Node, reading: Reading) -> None:
     if relation == "≈":
         return
+    numbers = [part for side in (left, right) for part in side.walk() if isinstance(part, Number)]
+    if not (left.mentions | right.mentions) and any(part.value.denominator > 1 for part in numbers):
+        reading.doubt("Its decimals may be rounded.")
     for side, other in ((left, right), (right, left)):
         _doubt_constants(side, other, relation in _INEQUALITIES, reading)
     if (
@@ -34,7 +37,11 @@ def _doubt_constants(side: Node, other: Node, is_inequality: bool, reading: Read
         hint = f"scorecheck: {letters.as_latex(own[0])} is a constant"
         reading.doubt(f"It may only say what {own[0]} is.", hint)
     is_arbitrary = bool(
-        reading.functions or reading.plan.uses or reading.plan.has("steps") or reading.plan.laws
+        reading.functions
+        or reading.plan.uses
+        or reading.plan.has("steps")
+        or reading.plan.has("rewards")
+        or reading.plan.laws
     )
     is_defined = any(setting.definitions(name) for name in other.mentions)
     if not is_plain or not is_arbitrary or is_defined or side == Number(Fraction(0)):

@@ -57,7 +57,7 @@ class Context:
         self.members: dict[str, tuple[int, ...]] = {}
         self.constrained: dict[str, int] = {}
         """Unknown symbols that an unproved equation may pin down, with its line."""
-        self.is_discounted = False
+        self.is_discounted = self.was_discounted = self.has_first_reward = False
         self.section = 0
         words = " ".join(words for parts in self.prose.values() for words in parts).lower()
         self.has_fisher = "fisher" in words
@@ -91,6 +91,7 @@ class Context:
             self.antecedents, self.local, self.has_unread_antecedent = [], [], False
         if line.piece.place.section != self.section:
             self.section = line.piece.place.section
+            self.was_discounted, self.is_discounted = self.was_discounted or self.is_discounted, False
             self.premises.clear()
             self.members.clear()
             self.constrained.clear()
@@ -159,7 +160,10 @@ class Context:
         return [premise for premise in known if premise.concerns(symbols)]
 
     def words(self, line: Line) -> str:
-        return ". ".join(self.prose.get(line.piece.place.paragraph, ())[-8:])[-1500:]
+        """Return the paragraph's prose up to the end of the line's clause."""
+        piece = line.piece
+        before = self.prose.get(piece.place.paragraph, [])[max(0, piece.said - 8) : piece.said]
+        return ". ".join([*before, piece.after])[-1500:]
 
     def setting(self, line: Line) -> Setting:
         place, declarations = line.piece.place, self.declarations
@@ -170,6 +174,7 @@ class Context:
         draws = [(one, True) for one in assumed if one.sign == "~"]
         draws += [(draw, where.paragraph == place.paragraph) for draw, where in self.draws]
         members = self.members | {space: values for one in assumed for space, values in _members(one).items()}
+        is_undiscounted = cues.says_undiscounted(self.words(line))
         found: dict[str, list[Candidate]] = {}
 
         def definitions(base: str) -> Sequence[Candidate]:
@@ -184,10 +189,13 @@ class Context:
             members,
             has_capital_states=self.outline.has_capital_states,
             has_discount="\\gamma" in self.outline.texts,
-            is_discounted=self.is_discounted,
+            is_discounted=self.is_discounted and not is_undiscounted,
+            was_discounted=self.was_discounted and not is_undiscounted,
+            has_first_reward=self.has_first_reward,
+            has_learned_critic=cues.says_learned(self.words(line)),
             has_fisher=self.has_fisher,
             has_stationary=self.has_stationary,
-            speaks_of_estimates="estimat" in line.piece.lead.lower(),
+            speaks_of_estimates=cues.says_estimate(line.piece),
         )
 
     def _candidates(self, base: str, line: Line) -> list[Candidate]:
@@ -204,6 +212,11 @@ class Context:
         candidates += [
             Candidate(one, one.place.section != place.section) for one in self.defined.get(base, ())
         ]
+        if letters.letter(base) in letters.DENSITIES:
+            # An example of a policy ends with its section.
+            candidates = [
+                one for one in candidates if not (one.is_distant and one.definition.head.sub == (Name("θ"),))
+            ]
         for one in later:
             is_near = one.place.section == place.section
             is_meaningful = has_own_meaning(one.name) or (

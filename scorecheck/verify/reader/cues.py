@@ -4,6 +4,7 @@ import re
 
 from scorecheck.verify.reader.extraction import Piece
 from scorecheck.verify.reader.scope import Doubt
+from scorecheck.verify.reader.syntax import Node, Operation
 
 _SUPPOSES = re.compile(
     r"\b(assum\w+|suppos\w+|requir\w+|impos\w+)\b(?!.*(,|\bthen\b|\bwe (have|get|obtain)\b|\bimpl|"
@@ -35,7 +36,7 @@ _NAMES = re.compile(
     r"\b(defin(e|es|ed|ing)|denot\w+|let)\b(?!.*\b(then|so|we have|gives|follows|implies)\b)", re.I
 )
 _FOLLOWS = re.compile(
-    r"\b(so|thus|then|hence|therefore|gives?|yields?|satisf\w+|recursi\w+|equivalent\w*|rewrit\w+|written|"
+    r"\b(so|thus|then|hence|therefore|gives?|yields?|satisf\w+|recursi\w+|equivalent\w*|rewrit\w+|trick|written|"
     r"follows?|"
     r"implies|we (have|get|obtain|find|see|claim)|becomes|equals?|simplif\w+|telescop\w+|expand\w*|"
     r"substitut\w+|reduces?|claim)\b",
@@ -49,6 +50,17 @@ _RECALLS = re.compile(
     r"\b(note|recall|observe|since|because|identity|lemma|fact|always|know|shows?|says)\b", re.I
 )
 _PROVISO = re.compile(r"\W*(only )?(if|iff|when|whenever|provided|as long as|assuming|unless)( \w+){2}")
+_BOUNDS = re.compile(
+    r"Jensen|Gibbs|Cauchy|inequality|theorem|bound|never|always|non-?negative|pessimis", re.I
+)
+_LOOSELY = re.compile(
+    r"\b(optimality|stationarity|KKT|Lagrang\w+|coincide|identical|first (epoch|iteration|update)|"
+    r"uncorrelated|(every|all|any) (earlier|past|previous)|(do|does) not have|is not (symmetric|equal)|"
+    r"(we|to) (drop|ignore|neglect)|(held|hold\w*|kept|keep\w*)( \w+){0,2} fixed|semi-gradient|"
+    r"treat\w*( \S+){1,4} as( a)? constants?|pseudo-loss|surrogate loss|(is|are) deterministic|"
+    r"only at the (last|end)|conditions are satisfied)\b",
+    re.I,
+)
 _DISOWNS = re.compile(
     r"\b(not (true|the case|hold)|might (think|expect|hope|be tempted)|tempting to|na[iï]vely|wrongly|"
     r"incorrect(ly)?|mistaken\w*|is false|"
@@ -129,6 +141,31 @@ def follows(piece: Piece) -> bool:
     return not piece.gap.strip() or bool(_FOLLOWS.search(piece.lead))
 
 
+def bounds(piece: Piece) -> bool:
+    """Return whether an inequality is stated as a result."""
+    return follows(piece) or bool(_RECALLS.search(piece.lead) or _BOUNDS.search(piece.lead))
+
+
+def says_estimate(piece: Piece) -> bool:
+    return bool(re.search(r"estimat|\b(single|one)[- ](sample|trajectory|rollout)", piece.lead, re.I))
+
+
+def says_learned(words: str) -> bool:
+    return bool(
+        re.search(r"\b(learn(ed|t)|inexact|imperfect|(any|arbitrary) (critic|value function))\b", words)
+    )
+
+
+def says_undiscounted(words: str) -> bool:
+    return bool(re.search(r"\b(undiscounted|(no|without) discount)", words, re.I))
+
+
+def says_soft(words: str, body: Node | None) -> bool:
+    """Return whether a value function is one with an entropy or a KL term."""
+    has_logarithm = body and any(isinstance(part, Operation) and part.name == "log" for part in body.walk())
+    return bool(has_logarithm or re.search(r"\b(soft|entropy|regulari[sz]\w+|costs?)\b", words, re.I))
+
+
 def says_independent(words: str) -> bool:
     return bool(_INDEPENDENT.search(words))
 
@@ -137,13 +174,18 @@ def doubt_from(piece: Piece, remark: str, paragraph: str, *, is_spelled_out: boo
     """Return why the prose forbids an alarm: it disowns the formula, or assumes something in words."""
     if found := _DISOWNS.search(f"{piece.lead} ¶ {piece.after}"):
         return Doubt(f'The text says "{found[0]}".', "scorecheck: claim")
+    if found := _LOOSELY.search(f"{piece.lead} {piece.after}"):
+        return Doubt(f'The text says "{found[0]}".', "scorecheck: claim")
+    letters = [character for character in piece.gap if character.isalpha()]
+    if len(letters) > 3 and 2 * sum(map(str.isascii, letters)) < len(letters):
+        return Doubt("The prose is not in English, and may make it a condition.", "scorecheck: claim")
     for words in (piece.after, remark):
         if found := _PROVISO.match(words):
             return Doubt(
                 f'It is said to hold "{found[0].strip(" ,")} …", which is not read.', "scorecheck: claim"
             )
     # Where a formula in the paragraph says what the words mean, the step has been judged under it.
-    if not is_spelled_out and (found := _SPECIAL_CASE.search(f"{paragraph} {piece.after}")):
+    if not is_spelled_out and (found := _SPECIAL_CASE.search(paragraph)):
         return Doubt(
             f'The text speaks of a special case ("{found[2]}"), which is not read.', "scorecheck: claim"
         )

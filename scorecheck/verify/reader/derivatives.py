@@ -58,7 +58,7 @@ def primed(node: Call, scope: Scope) -> Value | None:
     head, order = node.head, len(node.head.base) - len(node.head.stem)
     if len(head.sup) == 1 and isinstance(written := ungrouped(head.sup[0]), Number) and written.value <= 6:
         head, order = replace(head, sup=()), int(written.value)
-    if not order or head.stem not in ("f", "g", "h", "J", "L") or len(node.arguments.all) != 1:
+    if not order or head.stem not in ("f", "g", "h", "J", "L", "σ") or len(node.arguments.all) != 1:
         return None
     point = scope.read(node.arguments.all[0])
     if (
@@ -180,7 +180,9 @@ def _derivative(name: Name, body: Node, scope: Scope, *, is_second: bool) -> Val
     jacobian = Value(Derivative(variable, as_column(value).term, point, column), row, column)
     is_hessian = is_second or isinstance(ungrouped(body), Gradient)
     if value.column or (
-        not is_hessian and scope.reading.either("Jacobian", "a Jacobian has a row for each variable")
+        not is_hessian
+        and not scope.expanding
+        and scope.reading.either("Jacobian", "a Jacobian has a row for each variable")
     ):
         return transpose(jacobian)
     return jacobian

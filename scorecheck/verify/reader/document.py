@@ -10,11 +10,11 @@ from scorecheck.verify.reader.declarations import Preamble
 from scorecheck.verify.reader.definitions import Definition
 from scorecheck.verify.reader.display import displayed
 from scorecheck.verify.reader.extraction import Extraction
-from scorecheck.verify.reader.functions import is_textbook
 from scorecheck.verify.reader.namings import judge_naming
 from scorecheck.verify.reader.outline import Failure, Line, outline
 from scorecheck.verify.reader.problems import Problem, too_deep
-from scorecheck.verify.reader.syntax import Call, Gradient, Node, Relation, head_of
+from scorecheck.verify.reader.syntax import Big, Call, Gradient, Name, Node, Relation, head_of
+from scorecheck.verify.reader.textbook import is_textbook
 from scorecheck.verify.reader.tokens import latex
 from scorecheck.verify.reader.verdicts import Ruling
 from scorecheck.verify.results import Progress, Step
@@ -24,6 +24,7 @@ _RETURNS = letters.OBJECTIVES | set(letters.VALUES) | {"G", "R"}
 _ANTECEDENT = Ruling("definition", "It is assumed for what follows ⇒.")
 _LONGEST_SHOWN = 1000
 _LOOKAHEAD = 12
+_TIME = Name("t")
 
 
 @dataclass(frozen=True)
@@ -208,11 +209,17 @@ class _Checker:
             return judge_claim(line, position, context)
         except RecursionError:
             return Ruling.of(too_deep())
+        except (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
+            # A fault of ours on one formula must not cost the author the rest of the document.
+            return Ruling("unread", f"scorecheck failed on this step: {error!r}.", code="reader-fault")
 
     def note_discount(self, name: Node | Problem, body: Node | Problem) -> None:
         """Remember whether the document's returns and values are discounted."""
         head = head_of(name) if isinstance(name, Node) else None
         if head and head.base in _RETURNS and isinstance(body, Node) and body.mentions & letters.REWARDS:
+            starts = (limit for part in body.walk() if isinstance(part, Big) for limit in part.lower)
+            if Relation(_TIME, "=", ZERO) in starts and Name("r", (_TIME,)) in body.walk():
+                self.context.has_first_reward = True
             if "γ" in body.mentions:
                 self.context.is_discounted = True
             elif head.base in letters.OBJECTIVES and "t" in {

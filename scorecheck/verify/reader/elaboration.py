@@ -12,7 +12,7 @@ from scorecheck.verify.proof.terms import ZERO, Add, Exp, Log, Max, Mul, Num, Po
 from scorecheck.verify.reader import letters, values
 from scorecheck.verify.reader.derivatives import evaluated, gradient, primed
 from scorecheck.verify.reader.expectations import moment
-from scorecheck.verify.reader.functions import call, scalar
+from scorecheck.verify.reader.functions import call
 from scorecheck.verify.reader.operators import undotted
 from scorecheck.verify.reader.problems import MAX_DIGITS, MAX_EXPONENT, Unread, over_limit
 from scorecheck.verify.reader.scope import Scope
@@ -43,6 +43,7 @@ from scorecheck.verify.reader.syntax import (
     times,
     ungrouped,
 )
+from scorecheck.verify.reader.textbook import scalar
 from scorecheck.verify.reader.values import Clash, Value
 from scorecheck.verify.reader.variables import ONE_NUMBER, coordinate, coordinates, is_set, number
 

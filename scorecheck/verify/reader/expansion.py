@@ -103,6 +103,25 @@ def _part_of(candidate: Candidate, node: Name | Call, scope: Scope) -> Value | N
 def _expand(candidate: Candidate, bindings: dict[Name, Node], use: Name | Call, scope: Scope) -> Value | None:
     definition, reading = candidate.definition, scope.reading
     name = spelled(definition.name)
+    written = frozenset[str]().union(*(side.mentions for side in reading.sides))
+    is_fitted = (
+        use == Name("b")
+        and definition.body
+        and "i" in {getattr(part, "base", "") for part in definition.body.walk()}
+    )
+    if (
+        is_fitted
+        and not scope.expanding
+        and written.isdisjoint("ijk")
+        and letters.HAT not in "".join(written)
+    ):
+        return None  # A baseline fitted to one batch is a constant beside the mean over another.
+    if (
+        definition.is_doubtful
+        and definition.body
+        and not (definition.body.mentions - definition.name.mentions) & written
+    ):
+        return None  # A step that uses nothing of an example is about every density.
     if definition.is_expected_return and not scope.plan.has("steps"):
         scope.plan.flag("rewards")
         return None

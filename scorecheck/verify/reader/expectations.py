@@ -1,7 +1,7 @@
 """Expectations, variances and covariances: what is averaged over, under which law, given what."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from scorecheck.verify.proof import build
 from scorecheck.verify.proof.terms import (
@@ -11,6 +11,7 @@ from scorecheck.verify.proof.terms import (
     Batches,
     Draws,
     Lambda,
+    Paths,
     Series,
     State,
     Stop,
@@ -24,19 +25,14 @@ from scorecheck.verify.reader.laws import Event
 from scorecheck.verify.reader.linear import shifted
 from scorecheck.verify.reader.problems import Unread
 from scorecheck.verify.reader.scope import Law, Scope
+from scorecheck.verify.reader.subscripts import Draw, Mean, mean_of
 from scorecheck.verify.reader.sums import Binding
 from scorecheck.verify.reader.syntax import (
     Array,
-    At,
-    Call,
-    Mark,
     Moment,
     Name,
     Node,
-    Number,
-    Power,
     Relation,
-    bare,
     spelled,
     ungrouped,
 )
@@ -47,30 +43,11 @@ from scorecheck.verify.reader.variables import is_sampled, number, sort_named, s
 Body = Callable[[Scope], Value]
 
 
-@dataclass(frozen=True)
-class Draw:
-    """`names ~ law`. Either may be left out."""
-
-    names: tuple[Name, ...]
-    law: Node | None
-
-
-@dataclass(frozen=True)
-class Mean:
-    draws: tuple[Draw, ...] = ()
-    law: Node | None = None
-    """A law that is named with no variable, as in E_π."""
-    given: tuple[Node, ...] = ()
-    operand: Node = TRAJECTORY
-    is_over_time: bool = False
-    """It is written E_t."""
-
-
 def moment(node: Moment, scope: Scope) -> Value:
     operands = node.operand.items
     if len(operands) != (2 if node.kind == "Cov" else 1) and not (node.kind == "Cov" and len(operands) == 1):
         raise Unread(f"{node.kind} with {len(operands)} operands is not read.")
-    mean = _mean_of(node, scope)
+    mean = mean_of(node, scope)
 
     def average(body: Body) -> Value:
         return expectation(mean, body, replace(scope, is_averaged=True))
@@ -103,88 +80,6 @@ def moment(node: Moment, scope: Scope) -> Value:
 
     second = average(lambda inner: product(read(0)(inner), read(-1)(inner)))
     return values.plus(second, product(first, last).map(build.neg))
-
-
-def _without_dots(items: Sequence[Node]) -> Sequence[Node]:
-    """Return `τ ~ π` for `s_0, a_0, … ~ π`, and `y_i ~ π` for `y_1, …, y_k ~ π` or `{y_i}_{i=1}^k ~ π`."""
-    drawn = [item.left if isinstance(item, Relation) else item for item in items]
-    law = next(
-        (item.right for item in reversed(items) if isinstance(item, Relation) and item.sign == "~"), None
-    )
-    names = [part for item in drawn for part in item.walk() if isinstance(part, Name) and part.scripts]
-    is_listed = any(isinstance(item, Power) and isinstance(item.base, At) for item in drawn)
-    if not is_listed and not any(part == Mark("…") for item in drawn for part in item.walk()):
-        return items
-    if not names:
-        raise Unread("The subscript of an expectation is not read.")
-    first, *others = names
-    found: list[Node] = [TRAJECTORY]
-    if first.stem not in "sa":
-        found = [Name(first.base, (Name("i"),))]
-    elif not isinstance(first.scripts[0], Number) and not is_listed:
-        starts = {name.stem: name.scripts[0] for name in reversed(names)}
-        if len(starts) != 2 or not others:
-            raise Unread("The subscript of an expectation is not read.")
-        found = [Name(stem, (Relation(start, ":", Mark("")),)) for stem, start in starts.items()]
-    before = [
-        item
-        for item in items[:-1]
-        if isinstance(item, Relation) and item.sign == "~" and first.stem not in "sa"
-    ]
-    return [*before, *found[:-1], Relation(found[-1], "~", law) if law else found[-1]]
-
-
-def _mean_of(node: Moment, scope: Scope) -> Mean:
-    draws: list[Draw] = []
-    pending: list[Name] = []
-    law: Node | None = None
-    is_over_time = False
-    given = [*node.over.given, *node.over.parameters, *node.operand.given, *node.operand.parameters]
-    for item in map(ungrouped, _without_dots(node.over.items)):
-        drawn = ungrouped(item.left) if isinstance(item, Relation) and item.sign in "~∈" else item
-        parts = drawn.entries if isinstance(drawn, Array) else (drawn,)
-        if isinstance(item, Relation) and item.sign in "~∈" and all(isinstance(part, Name) for part in parts):
-            draws.append(Draw((*pending, *parts), item.right if item.sign == "~" else None))  # type: ignore[arg-type]
-            pending = []
-        elif isinstance(item, Relation) and item.sign == "=":
-            given.append(item)
-        elif bare(item) == "t":
-            is_over_time = True
-        elif isinstance(item, Call) and laws.is_law(item, scope):
-            names = tuple(
-                part
-                for part in item.arguments.items
-                if isinstance(part, Name) and not laws.picks_law(part, scope)
-            )
-            draws.append(Draw(names or (Name("a"),), item)) if names or "s" in item.mentions else None
-            law = law if names or "s" in item.mentions else item
-        elif laws.is_law(item, scope) and not (bare(item) in ("b", "d", "T") and len(node.over.items) > 1):
-            law = law if law is not None and laws.is_policy(law, scope) else item
-        elif all(isinstance(part, Name) for part in parts):
-            pending += parts  # type: ignore[arg-type]
-        else:
-            raise Unread("The subscript of an expectation is not read.")
-    if pending:
-        draws.append(Draw(tuple(pending), None))
-    for condition in given:
-        is_draw = (
-            isinstance(condition, Relation)
-            and condition.sign == "~"
-            and laws.picks_law(condition.right, scope)
-        )
-        if is_draw or laws.picks_law(condition, scope):
-            law = condition.right if isinstance(condition, Relation) else condition
-    given = [
-        c
-        for c in given
-        if not laws.picks_law(c, scope) and not (isinstance(c, Relation) and c.sign == "~" and c.right == law)
-    ]
-    draws = [
-        Draw(names, draw.law or law)
-        for draw in draws
-        if (names := tuple(n for n in draw.names if bare(n) != "r"))
-    ]
-    return Mean(tuple(draws), law, tuple(given), node.operand, is_over_time)
 
 
 def expectation(mean: Mean, body: Body, scope: Scope) -> Value:
@@ -340,6 +235,8 @@ def _with_values(value: Value, given: Sequence[Node], scope: Scope) -> Value:
 def _rest_of_path(mean: Mean, value: Value, done: Sequence[Binding], scope: Scope) -> Value:
     """Average over the steps after those drawn, as in E_{s_t ~ d, a_t ~ π}[G_t]."""
     parts = [binding.part for binding in done if isinstance(binding.part, State | Action)]
+    if not parts and any(isinstance(variable.sort, Paths) for variable in value.term.free) and mean.given:
+        scope.reading.doubt("The mean may also be over the rest of the trajectory.")
     if not parts or not isinstance(path := parts[-1].path, Var):
         return value
     if not all(rollouts.looks_past(part, value.term, path) for part in parts):

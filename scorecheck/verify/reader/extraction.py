@@ -12,6 +12,7 @@ from scorecheck.verify.reader.problems import MAX_INPUT_FILES
 from scorecheck.verify.reader.sources import Source, format_of, line_starts, notebook_cells, read_source
 
 _SENTENCE_END = re.compile(
+    r"\\end\{[A-Za-z]+\*?\}|"
     r"(?<!\be\.g)(?<!\bi\.e)(?<!\br\.t)(?<!\bs\.t)(?<!\bi\.d)(?<!\b[Ee]q)(?<!\bcf)[.!?][*_)]*(?=\s|$)|"
     r"\n[ \t]*\n(?=\W*[A-Z])"
 )
@@ -45,6 +46,8 @@ class Piece:
     """The words of its sentence so far, with § for each formula."""
     gap: str = ""
     """The words since the last formula."""
+    said: int = 0
+    """How many stretches of its paragraph's prose come before it."""
     after: str = ""
     """The words that follow, up to the next formula or the sentence's end."""
 
@@ -109,7 +112,8 @@ class _Extractor:
             return
         for inner in _DIRECTIVE_IN_FORMULA.findall(span.text):
             yield Piece("comment", inner.partition(":")[2], file, lines, self.place)
-        piece = Piece(span.kind, span.text, file, lines, self.place, span.label, self.lead, self.gap)
+        said = len(self.result.prose.get(self.place.paragraph, ()))
+        piece = Piece(span.kind, span.text, file, lines, self.place, span.label, self.lead, self.gap, said)
         yield piece
         if span.kind != "macros":
             self.last, self.gap, self.lead = piece, "", self.lead[-_PROSE_KEPT:] + " § "

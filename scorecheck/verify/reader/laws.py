@@ -115,6 +115,16 @@ def law_of(node: Node, scope: Scope, extra: Sequence[Node] = ()) -> Law:
         return known
     if not isinstance(node, Name) or (is_parameter(node, scope) and not is_policy(node, scope)):
         return Law("π", (parameter(node, scope),))
+    for candidate in scope.setting.definitions(node.base):
+        alias = candidate.definition
+        if (
+            alias.name == node
+            and isinstance(alias.body, Name)
+            and alias not in scope.expanding
+            and is_law(alias.body, scope)
+        ):
+            scope.reading.note(f"{node.key} is {alias.body.key}")
+            return law_of(alias.body, replace(scope, expanding=(*scope.expanding, alias)), extra)
     name = "P" if node.base in _PROBABILITY else node.base
     parameters: list[Term] = []
     for script in (*node.scripts, *extra):

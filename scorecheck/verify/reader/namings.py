@@ -8,12 +8,13 @@ from scorecheck.verify.reader import cues, letters, roles
 from scorecheck.verify.reader.claims import judge_claim
 from scorecheck.verify.reader.context import Context
 from scorecheck.verify.reader.definitions import Definition, match
-from scorecheck.verify.reader.functions import is_textbook
+from scorecheck.verify.reader.expansion import has_own_meaning
 from scorecheck.verify.reader.outline import Line
 from scorecheck.verify.reader.problems import IllFormed, Problem
 from scorecheck.verify.reader.readings import Assertion, Versions
 from scorecheck.verify.reader.scope import Doubt
 from scorecheck.verify.reader.syntax import Big, Call, Extremum, Name, Node, Number, spelled
+from scorecheck.verify.reader.textbook import is_textbook
 from scorecheck.verify.reader.verdicts import Ruling, is_proved, rule
 from scorecheck.verify.statements import Statement
 
@@ -32,8 +33,13 @@ def judge_naming(line: Line, position: int, definition: Definition, context: Con
     if is_textbook(name) or (is_value and not old and not name.mentions.isdisjoint("sS")):
         if ruling := _about_known(line, position, definition, context, is_forced=is_forced):
             return ruling
+    elif roles.is_density(definition) and definition.body and _applies(definition.body, definition.head):
+        return judge_claim(line, position, context)  # Bayes' rule, or the chain rule over tokens.
     elif not is_forced:
         is_solved_for = any(definition.head.base in one.relation.mentions for one in context.antecedents)
+        is_solved_for |= (
+            not old and isinstance(name, Call) and has_own_meaning(name) and _is_circular(definition, context)
+        )
         if is_solved_for or (definition.is_recursive and (old or definition.head.base in ("G", "d", "ρ"))):
             return judge_claim(line, position, context)
     own = _well_formed(line, position, definition, context)
@@ -44,6 +50,26 @@ def judge_naming(line: Line, position: int, definition: Definition, context: Con
     if own.verdict in ("definition", "unread"):
         _record(line, position, definition, context, is_read=own.verdict == "definition")
     return own
+
+
+def _applies(body: Node, head: Name) -> bool:
+    return any(isinstance(part, Call) and part.head == head for part in body.walk())
+
+
+def _is_circular(definition: Definition, context: Context) -> bool:
+    """Return whether the body uses a name whose own definition applies the name being defined."""
+    used = (
+        one
+        for base in (definition.body.mentions if definition.body else ())
+        for one in context.defined.get(base, ())
+    )
+    return any(
+        one.body
+        and definition.body
+        and _applies(definition.body, one.head)
+        and _applies(one.body, definition.head)
+        for one in used
+    )
 
 
 def _record(line: Line, position: int, definition: Definition, context: Context, *, is_read: bool) -> None:
@@ -78,7 +104,8 @@ def _about_known(
         if is_plain:
             context.define(definition)
         return _defines(definition) if is_forced else ruling
-    if not (is_plain or is_forced or (position == 0 and cues.names(line.piece))):
+    is_soft = definition.head.base in letters.VALUES and cues.says_soft(context.words(line), definition.body)
+    if not (is_plain or is_forced or is_soft or (position == 0 and cues.names(line.piece))):
         return ruling
     if is_plain or ruling.verdict == "refuted" or ruling.code == "needs-declaration":
         return None
@@ -98,13 +125,20 @@ def _again(
     ruling = judge_claim(line, position, context)
     if ruling.holds:
         free = ruling.statement.right.term.free if ruling.statement else ()
-        if ruling.verdict == "loose" and any(isinstance(variable.sort, Batches) for variable in free):
+        if (
+            ruling.verdict == "loose"
+            and letters.HAT in definition.head.base
+            and any(isinstance(variable.sort, Batches) for variable in free)
+        ):
             context.define(definition)  # Another estimator of the same thing takes over the name.
         return ruling
     is_instance = name != old.name and match(name, old.name) is None
     is_instance |= isinstance(name, Call) and any(isinstance(part, Number) for part in name.arguments.walk())
     if is_instance or position or line.chain.connector == "⇒":
         return ruling
+    if piece.kind == "inline" and not cues.names(piece) and not roles.is_aside(line):
+        # A remark in passing replaces no definition.
+        return None if cues.redefines(piece) else ruling.doubted(Doubt("It may be meant loosely."))
     is_derived = cues.follows(piece)
     is_elsewhere = old.place.section != piece.place.section and not (is_derived and piece.gap.strip())
     is_new = is_elsewhere or cues.redefines(piece) or roles.is_aside(line) or piece.kind == "inline"
@@ -154,7 +188,9 @@ def _normalised(line: Line, definition: Definition, context: Context) -> Ruling 
     if not (outcomes and definition.is_doubtful and (is_constant or has_normaliser)):
         return None
     arbitrary = {
-        part.head.key: "function" for part in body.walk() if isinstance(part, Call) and part.head.base == "φ"
+        part.head.key: "vector function"
+        for part in body.walk()
+        if isinstance(part, Call) and part.head.base == "φ"
     }
     ruling = rule(assertion, replace(setting, kinds={**arbitrary, **setting.kinds}))
     reason = f"A density sums to 1 over {', '.join(map(spelled, outcomes))}, and this one does not."

@@ -121,6 +121,8 @@ class _Outliner:
         try:
             action(piece)
         except Problem as problem:
+            if self.counter:
+                self.counter.pass_over(piece)
             if piece.kind in ("display", "comment") or (piece.kind == "inline" and "=" in piece.text):
                 self.fail(piece, problem)
                 self.chains.interrupt()

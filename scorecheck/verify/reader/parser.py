@@ -91,7 +91,7 @@ class _Parser:
         if not text:
             return Unread("A bracket is never closed.", code="broken-formula")
         if re.fullmatch(r"\\[A-Za-z]+", text) and text not in (*RELATIONS, *CLOSERS):
-            hint = f"if it is a macro, declare it: \\newcommand{{{text}}}{{...}}"
+            hint = f"if it is your own macro, declare it: \\newcommand{{{text}}}{{...}}"
             return Unread(f"`{text}` has no known meaning.", hint=hint)
         return Unread(f"`{text}` is out of place.", code="broken-formula")
 
@@ -110,6 +110,7 @@ class _Parser:
                 part = 1 if self.peek(-1) == "|" else 2
             elif not self.accept(",", "\\|", "&", "\\\\"):
                 raise self.unexpected()
+            self.accept(",")  # A row of a \\substack may end with a comma of its own.
         self.position += 1
         self.open.pop()
         return Arguments(*map(tuple, parts))
@@ -404,6 +405,8 @@ class _Parser:
 
     def moment(self, kind: str) -> Item:
         over, sup, _ = self.scripts()
+        if kind != "E" and self.peek() in _ENDS:
+            return Name(kind, over.all)
         if sup.all and any("π" in part.mentions or "θ" in part.mentions for part in sup.all):
             over, sup = replace(over, items=(*over.items, *sup.all)), _NOTHING
 

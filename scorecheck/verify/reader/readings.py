@@ -22,11 +22,12 @@ from scorecheck.verify.reader.conditions import doubt_conditions
 from scorecheck.verify.reader.display import displayed
 from scorecheck.verify.reader.elaboration import elaborate
 from scorecheck.verify.reader.expansion import GENERAL
-from scorecheck.verify.reader.expectations import Mean, averaged
+from scorecheck.verify.reader.expectations import averaged
 from scorecheck.verify.reader.linear import Linear, is_linear
 from scorecheck.verify.reader.optima import objective
 from scorecheck.verify.reader.problems import Problem, Unread, too_deep
 from scorecheck.verify.reader.scope import Doubt, Plan, Reading, Scope, Setting
+from scorecheck.verify.reader.subscripts import Mean
 from scorecheck.verify.reader.syntax import (
     Call,
     Name,

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from scorecheck.verify.reader import cues, letters
 from scorecheck.verify.reader.definitions import Definition, is_pattern, named_inside
 from scorecheck.verify.reader.expansion import has_own_meaning
-from scorecheck.verify.reader.functions import is_textbook
 from scorecheck.verify.reader.outline import Line
 from scorecheck.verify.reader.syntax import (
     Array,
@@ -23,6 +22,7 @@ from scorecheck.verify.reader.syntax import (
     Relation,
     head_of,
 )
+from scorecheck.verify.reader.textbook import is_textbook
 
 DEFINING = (":=", "=:", "←")
 JUDGED = ("=", "≡", ":=", "=:", "≈", "∝", "≤", "<", "≥", ">")
@@ -147,6 +147,12 @@ def definition_in(line: Line, position: int) -> Definition | None:
         ):
             return None
         if link.relation == "=" and isinstance(right, Name | Call) and right.mentions <= line.known:
+            return None
+        if (
+            link.relation == "="
+            and isinstance(left, Node)
+            and getattr(isinstance(right, Node) and head_of(right), "base", "") in left.mentions
+        ):
             return None
         name, body = right, left
     if not isinstance(name, Name | Call):

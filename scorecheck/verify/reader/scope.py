@@ -61,6 +61,11 @@ class Setting:
     """The document mentions γ."""
     is_discounted: bool = False
     """It has defined a return or a value with γ."""
+    was_discounted: bool = False
+    """It did so in an earlier section."""
+    has_first_reward: bool = False
+    """It has summed r_t from t = 0, so r_t is the reward for the action at t."""
+    has_learned_critic: bool = False
     has_fisher: bool = False
     has_stationary: bool = False
     """The document speaks of a stationary distribution."""

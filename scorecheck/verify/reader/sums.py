@@ -5,7 +5,6 @@ from dataclasses import replace
 from scorecheck.verify.proof import build
 from scorecheck.verify.proof.terms import INTEGER, Product, Series, Sum, Term, Var
 from scorecheck.verify.reader import letters, trajectories
-from scorecheck.verify.reader.functions import indicator
 from scorecheck.verify.reader.linear import Linear, Range
 from scorecheck.verify.reader.operators import undotted
 from scorecheck.verify.reader.problems import Unread
@@ -25,6 +24,7 @@ from scorecheck.verify.reader.syntax import (
     spelled,
     ungrouped,
 )
+from scorecheck.verify.reader.textbook import indicator
 from scorecheck.verify.reader.values import Value, replace_parts, sort_of
 from scorecheck.verify.reader.variables import (
     index,
@@ -111,6 +111,8 @@ def _over(names: list[Name], node: Big, scope: Scope) -> Value:
         return _series(name, limits, rest, node, scope)
     if node.is_product or any(limit.sign not in ("∈", "≠") for limit in limits):
         raise Unread(f"The range of {spelled(name)} is not read.")
+    if name.base == "r":
+        scope.reading.doubt("The reward is taken for an outcome of its own.")
     binding = Binding(name, scope)
     if any(
         limit.sign == "∈" and not isinstance(limit.right, Name) and "𝒜" not in limit.right.mentions
@@ -177,6 +179,10 @@ def _series(name: Name, limits: list[Relation], rest: list[Name], node: Big, sco
         scope.reading.note(f"under the sum over {counter.base}, the trajectory is sample {counter.base}")
         inner = within_sample(counter, inner)
     weight = [indicator(limit, inner) for limit in limits if limit.sign == "≠"]
+    for limit in limits:
+        left_out = scope.read(limit.right).term if limit.sign == "≠" else None
+        if isinstance(left_out, Var):
+            scope.plan.flag(f"{left_out.name[0]} is left out")
     if node.is_product and weight:
         raise Unread("A product that leaves out an index is not read.")
     first, last = span.first.term, span.last.term if span.last else None

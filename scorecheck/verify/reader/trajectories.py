@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from fractions import Fraction
 
 from scorecheck.verify.proof import build
 from scorecheck.verify.proof.substitution import call
@@ -25,7 +26,7 @@ from scorecheck.verify.proof.terms import (
 from scorecheck.verify.reader.linear import Extent, Linear, Range, extent, shifted
 from scorecheck.verify.reader.problems import Implausible, Unread
 from scorecheck.verify.reader.scope import Law, Scope
-from scorecheck.verify.reader.syntax import PRIME, Call, Moment, Name, Node, Number, Relation, spelled
+from scorecheck.verify.reader.syntax import PRIME, Big, Call, Moment, Name, Node, Number, Relation, spelled
 from scorecheck.verify.reader.values import fresh, sort_of
 from scorecheck.verify.reader.variables import (
     actions,
@@ -97,6 +98,8 @@ def step(name: Name, scope: Scope) -> Term:
         scope.reading.note(f"{spelled(name)} is {name.stem} at time {primed.base}")
         written = primed
     acts = is_action(name, scope)
+    if not acts and written == Number(Fraction(0)) and not scope.is_averaged:
+        scope.plan.flag("start")
     return (Action if acts else State)(path(scope), record(index(written, scope), scope, acts=acts))
 
 
@@ -136,11 +139,23 @@ def reward_at(scope: Scope, trajectory: Term, time: Term) -> Term:
     return reward(scope, State(trajectory, time), Action(trajectory, time), following)
 
 
+def _has_shift(side: Node) -> bool:
+    """Return whether rewards may be numbered as in r_{t+1}, or in a sum from t + 1 or from 1."""
+    scripts = [s for part in side.walk() if isinstance(part, Name) and part.base == "r" for s in part.sub]
+    scripts += [limit for part in side.walk() if isinstance(part, Big) for limit in part.lower]
+    return any(part == Number(Fraction(1)) for script in scripts for part in script.walk())
+
+
 def timed_reward(name: Name, scope: Scope) -> Term:
     """Return r_t, which some write for the action at t and others for the action before."""
     time = index(name.sub[0], scope)
     scope.plan.flag("rewards")
-    meanings = ["this", "last"] if name.base == "r" else ["last", "this", "return"]
+    meanings = ["last", "this", "return"]
+    if name.base == "r":
+        is_shifted = not scope.setting.has_first_reward and (
+            scope.expanding or any(map(_has_shift, scope.reading.sides))
+        )
+        meanings = ["this", "last"] if is_shifted else ["this"]
     meaning = scope.reading.choose(f"{name.base}_t", meanings)
     if meaning == "return":
         return reward_to_go(name, time, scope)
@@ -156,6 +171,7 @@ def discount(scope: Scope, *, prefers_discount: bool = False) -> Term:
     is_discounted = scope.plan.has("discount") or setting.is_discounted
     if not is_discounted and (setting.has_discount or prefers_discount):
         is_discounted = scope.reading.choose("discount", (prefers_discount, not prefers_discount))
+        scope.reading.is_unlikely |= setting.was_discounted and not is_discounted and not prefers_discount
     scope.reading.note(f"returns and values are {'discounted by γ' if is_discounted else 'undiscounted'}")
     if scope.plan.has("discount"):
         return scope.read(Name("γ")).term

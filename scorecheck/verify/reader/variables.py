@@ -218,7 +218,8 @@ def is_sample_index(node: Node, scope: Scope) -> bool:
     variable = value.term if isinstance(value, Value) else None
     limits = next((inner for inner in scope.ranges if inner.variable is variable), None)
     if limits is None or not limits.is_written:
-        return (variable.name[0] if isinstance(variable, Var) else node.stem) in letters.SAMPLE_INDICES
+        own = variable.name[0] if isinstance(variable, Var) else node.stem
+        return own in letters.SAMPLE_INDICES or (own != "t" and scope.plan.has(f"{own} is left out"))
     size = limits.last.slopes if limits.last else ()
     counts = len(size) == 1 and size[0][0].name not in {*letters.HORIZONS, "t"} and not limits.first.slopes
     counts = counts and all(inner.variable is not size[0][0] for inner in scope.ranges)
@@ -227,7 +228,8 @@ def is_sample_index(node: Node, scope: Scope) -> bool:
 
 def split_sample(name: Name, scope: Scope) -> tuple[Name, Node | None]:
     """Return a name without its sample's number, and that number, as in s_t^(i), s_{i,t} and τ_i."""
-    if len(name.sup) == 1 and is_index(name.sup[0], scope):
+    is_numbered = name.stem in "τxysa" and any(isinstance(part, Group) for part in name.sup)
+    if len(name.sup) == 1 and (is_numbered or is_index(name.sup[0], scope)):
         return replace(name, sup=()), name.sup[0]
     for script in name.sub:
         if is_sample_index(script, scope) or (name.stem == "τ" and is_index(script, scope)):

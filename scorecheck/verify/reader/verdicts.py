@@ -97,8 +97,8 @@ def _ruling(version: Version, judged: dict[Statement, Judgement]) -> Ruling:
         assumptions = tuple(dict.fromkeys((*version.notes, *found.assumptions)))
         ruling = Ruling(found.verdict, found.reason, version.statement, assumptions, found.counterexample)
     if ruling.holds and version.is_unlikely:
-        reason = "It holds only if ∇ applies to the whole product after it, which is not the custom here."
-        ruling = Ruling("undecided", reason, code="needs-declaration", hint="bracket what ∇ applies to.")
+        reason = f"It holds only in an unlikely reading: {'; '.join(version.notes)}."
+        ruling = Ruling("undecided", reason, code="needs-declaration")
     ruling = replace(ruling, symbols=version.symbols, guessed=version.guessed, regrouped=version.regrouped)
     return ruling.doubted(version.doubts[0]) if version.doubts else ruling
 

@@ -61,7 +61,7 @@ def mutant(seed):
 def assert_well_reported(text, name):
     for step in check_text(text, name=name):
         assert step.verdict in get_args(StepVerdict)
-        assert step.code is None or step.code in STEP_CODES
+        assert step.code in {None, *STEP_CODES} - {"reader-fault"}, step.reason
         assert 1 <= step.line <= len(text.splitlines()) + 1
 
 
