@@ -12,6 +12,8 @@ _INEQUALITIES = ("≤", "<", "≥", ">")
 
 def doubt_conditions(left: Node, relation: str, right: Node, reading: Reading) -> None:
     if relation == "≈":
+        if reading.plan.has("fitted critic"):
+            reading.doubt("The fitted critic may be meant to be close to the exact value.")
         return
     numbers = [part for side in (left, right) for part in side.walk() if isinstance(part, Number)]
     if not (left.mentions | right.mentions) and any(part.value.denominator > 1 for part in numbers):
@@ -33,6 +35,17 @@ def _doubt_constants(side: Node, other: Node, is_inequality: bool, reading: Read
     own = sorted((side.mentions - other.mentions) & _GIVEN - setting.kinds.keys())
     own = [name for name in own if not setting.definitions(name)]
     is_plain = side.mentions <= _GIVEN | letters.PARAMETERS | letters.SIZES | {"γ"}
+    is_plain = is_plain and not any(isinstance(part, Call | Gradient) for part in side.walk())
+    head = side.body.head if isinstance(side, Gradient) and isinstance(side.body, Call) else None
+    if (
+        head
+        and head.sub
+        and letters.letter(head.base) in letters.VALUES
+        and "π" not in head.mentions
+        and head.base not in other.mentions
+        and not setting.definitions(head.base)
+    ):
+        reading.doubt(f"It may say what {head.key} is.", "scorecheck: hypothesis")
     if own and (is_plain or is_inequality):
         hint = f"scorecheck: {letters.as_latex(own[0])} is a constant"
         reading.doubt(f"It may only say what {own[0]} is.", hint)

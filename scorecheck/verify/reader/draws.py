@@ -205,4 +205,6 @@ def _state(name: Name, law: Node | None, conditions: Sequence[Node], operand: No
     if law is None or laws.picks_law(law, scope):
         policy = law or _chosen_law(replace(split_sample(name, scope)[0], base="τ", sub=()), scope)
         law = Name("d", (), (policy if laws.picks_law(policy, scope) else _POLICY,))
+        if scope.plan.state_law:
+            law = scope.reading.choose("law of s", list(dict.fromkeys((scope.plan.state_law, law))))
     return _density(laws.applied(law, (name,)), scope)

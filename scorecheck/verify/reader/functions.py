@@ -252,7 +252,7 @@ def _arbitrary(node: Call, scope: Scope) -> Value:
         scope.plan.flag(f"{head.base} with parameters")
     reading.note(f"{spelled(label)} is any {kind or ('critic' if is_critic else 'function')}")
     if is_critic and letters.HAT in head.base:
-        reading.doubt(f"{spelled(head)} may be meant to be close to the exact value.")
+        scope.plan.flag("fitted critic")
     key = f"{spelled(label)}(…)"
     learnt = scope.plan.kinds.get(key, "")
     return shaped(

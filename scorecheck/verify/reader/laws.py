@@ -309,6 +309,11 @@ def _visits(head: Name, law: Law, outcomes: Sequence[Event], scope: Scope) -> Te
     meaning = scope.reading.choose(f"states of {head.base if is_of_policy else spelled(head)}", meanings)
     behind = as_policy(replace(law, name="d") if law.name == head.base != "π" else law, scope)
     state = outcomes[0].value
+    is_written = any(
+        getattr(part, "head", None) == head for side in scope.reading.sides for part in side.walk()
+    )
+    if is_written and scope.plan.state_law is None:
+        scope.plan.settle("state_law", head)
     if scope.setting.has_stationary or scope.expanding:
         scope.reading.doubt(f"{spelled(head)} may be a stationary distribution, which is not read.")
     if meaning == "any":

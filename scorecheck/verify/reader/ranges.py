@@ -42,7 +42,9 @@ def settle(reading: Reading) -> None:
         plan.flag("endless")
     last = None if plan.has("endless") else _greatest(sizes).term if sizes else plan.horizon[1]
     plan.settle("horizon", (_start((span for _, span in reading.times), 0), last))
-    counts = [span.high for span in reading.samples if span.is_written and span.high]
+    counts = [
+        span.high for span in reading.samples if span.is_written and span.high and span.high != span.low
+    ]
     counts = [high for high in counts if _size(high, letters.SIZES | {"k"})] or [
         high for high in counts if not high.slopes
     ]

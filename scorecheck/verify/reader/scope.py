@@ -92,6 +92,8 @@ class Plan:
     horizon: tuple[int, Term | None] = (0, Var("T", INTEGER))
     batch: tuple[int, Term] = (1, Var("N", INTEGER))
     sample: Name | None = None
+    state_law: Name | None = None
+    """The density of states with no time that the step writes out."""
     parameter: Name = field(default_factory=lambda: Name("θ"))
     dimension: int = 0
     has_changed: bool = False

@@ -161,6 +161,8 @@ def _of_the_process(name: Name, scope: Scope) -> Value | None:
             return Value(trajectories.timed_reward(name, scope))
         if name.is_bare:
             return _bare_reward(name, scope)
+        if [bare(script) for script in name.sub] == ["s", "a"]:
+            return scope.read(Call(Name(name.base), Arguments(name.sub)))
     if len(times) == 1 and not isinstance(times[0], Number) and stem in "AQV":
         steps = [Name(base, tuple(times)) for base in ("s" if stem == "V" else "sa")]
         return scope.read(Call(without_scripts(name, times[0]), Arguments(tuple(steps))))

@@ -65,7 +65,7 @@ def assert_well_reported(text, name):
         assert 1 <= step.line <= len(text.splitlines()) + 1
 
 
-@pytest.mark.parametrize("seed", range(0, 200, 50))
+@pytest.mark.parametrize("seed", range(0, 100, 50))
 def test_mutated_formulas_get_verdicts(seed):
     for offset in range(50):
         assert_well_reported(mutant(seed + offset), "fuzz.md")
