@@ -100,6 +100,10 @@ def batch_statistics(estimator: Estimator, noise: float) -> Finding | None:
     interaction = aa[:, 0] - ab[:, 0] if aa.ndim == 3 else aa + bb - ab - ba
     if np.abs(interaction).max() <= max(1e-9, 100 * noise) * np.abs(ab).max():
         return None
+    if estimator.kind == "gradient":
+        lengths = np.linalg.norm(estimator.outputs(rescaled(batches, 2.0**30)), axis=1)
+        if np.ptp(lengths) < 1e-4 * lengths.max():
+            return finding("nonlinear", "It clips or normalises the length of its gradient.")
     message = "It weighs or shifts each row by a statistic of the batch that includes that row's own sample."
     return finding("same-batch-statistics", message)
 

@@ -315,7 +315,7 @@ def _nonlinearity(bench: Bench) -> Finding | None:
         ):
             if np.abs(outputs[0].sum()) <= 1e-4 * np.abs(outputs[0]).max():
                 return finding("own-episode-baseline", "It whitens each row by that row's own statistics.")
-            if interacts and size == 2:
+            if interacts and size == 2 and name == REWARD:
                 return finding(
                     "same-batch-statistics", "It ranks or reweights each row against its own batch."
                 )

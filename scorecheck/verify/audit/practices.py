@@ -3,13 +3,13 @@
 import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 
-from scorecheck.verify.audit import definitions
+from scorecheck.verify.audit import definitions, worlds
 from scorecheck.verify.audit.backends import Array
-from scorecheck.verify.audit.batches import Batches
+from scorecheck.verify.audit.batches import Batches, sample_batches
 from scorecheck.verify.audit.definitions import Definition, by_group
 from scorecheck.verify.audit.trials import Judgement, Trial, fitted_scales, judge
 from scorecheck.verify.audit.whitening import LARGEST_EPSILON, Retry, Whitening, census, has_signal
@@ -247,6 +247,16 @@ class Search:
             before, previous, epsilon = epsilon, current, float(np.clip(epsilon - step, 0, largest))
         return epsilon
 
+    @cached_property
+    def _two_groups(self) -> list[Trial]:
+        """Within one group, whitening and `group-std` are alike. Groups may be too large to enumerate two."""
+        shapes = [trial.batches.shape for trial in self._trials]
+        if not self._grouped or self._retry is None or any(size > members for size, _, members in shapes):
+            return []
+        like, rng = self._trials[0].batches, np.random.default_rng(8)
+        members = like.group_size
+        return [self._retry(sample_batches(worlds.two_prompts(), like.layout, 2 * members, members, 6, rng))]
+
     def _whitened(self, names: tuple[str, ...], whitening: Whitening) -> Account | None:
         outer = [_DIVISORS[name][0] for name in names if name in _DIVISORS and name not in _STDS]
         divide_out = partial(_divided_out, divisors=outer, epsilon=0.0)
@@ -264,7 +274,7 @@ class Search:
                 holds = whitening.matches([trial], whitened, self._noise)
                 return replace(trial, outputs=base(trial)) if holds else None
 
-            if whitening.matches(map(divided, self._trials), whitened, self._noise):
+            if whitening.matches(map(divided, (*self._trials, *self._two_groups)), whitened, self._noise):
                 trials = [replace(divided(trial), outputs=base(divided(trial))) for trial in self._trials]
                 judgement = judge(trials, self._noise)
                 if judgement.verdict != "biased":

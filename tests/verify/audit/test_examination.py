@@ -74,6 +74,14 @@ def test_a_cap_on_large_importance_weights_is_a_bias():
     assert codes(scorecheck.audit(value)) == ["wrong-importance-weight"]
 
 
+def test_a_clipped_gradient_norm_is_named_as_such():
+    def gradient(rewards, mask, grad_log_probs, gamma):
+        whole = zoo.reinforce(rewards, mask, grad_log_probs, gamma)
+        return whole / max(1.0, np.linalg.norm(whole) / 10)
+
+    assert codes(scorecheck.audit(gradient)) == ["nonlinear"]
+
+
 def test_untied_rewards_excuse_a_missing_epsilon():
     assert scorecheck.audit(zoo.no_epsilon, assume="untied-rewards").passed
     assert scorecheck.audit(zoo.total, assume="untied-rewards").verdict == "unbiased"

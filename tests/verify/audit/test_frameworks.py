@@ -54,6 +54,11 @@ def test_a_two_step_advantage_is_decided_despite_sparse_rewards():
     assert scorecheck.audit(zoo.two_step, world="FrozenLake-v1").verdict == "unbiased"
 
 
+def test_a_group_std_in_a_loss_is_not_taken_for_whitening_in_large_groups():
+    result = scorecheck.audit(f"{ZOO}:torch_grpo_loss", kind="loss", set={"group_size": 64})
+    assert (result.passed, result.matches) == (False, ("group-std",))
+
+
 def test_cliff_walking_exposes_a_fault_that_only_its_cliff_triggers():
     def advantages(rewards, mask, gamma):
         return zoo.reward_to_go(rewards * (rewards != -100), mask, gamma)

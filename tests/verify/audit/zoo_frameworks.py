@@ -29,6 +29,10 @@ def torch_grpo_float32(total_rewards, group_size):
     return torch_grpo(total_rewards.float(), group_size)
 
 
+def torch_grpo_loss(total_rewards, group_size, log_probs, mask):
+    return -(torch_grpo(total_rewards, group_size)[:, None] * log_probs * mask).sum() / len(mask)
+
+
 def torch_noisy(total_rewards):
     return total_rewards + 0.1 * torch.randn_like(total_rewards)
 

@@ -46,7 +46,9 @@ class Bench:
             conclude, self.loss.caller.subject.name, trials, self.options, self.noise, self.loss.plan
         )
         conclusion = judge()
-        if pull is not None and not is_explained(conclusion):
+        # Only more calls tell whitening from `group-std` where two groups are too many to enumerate.
+        doubtful = self.loss.plan.group_size is not None and "whitened" in conclusion.audit.matches
+        if pull is not None and (doubtful or not is_explained(conclusion)):
             # A batch of unusual size that it refuses explains nothing, and is no fault.
             with contextlib.suppress(CallFailed):
                 return judge(lambda batches: self.loss.trial(pull(batches)))
