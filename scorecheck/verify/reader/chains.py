@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from scorecheck.verify.reader.extraction import Piece
+from scorecheck.verify.reader.problems import MAX_SEPARATORS, over_limit
 from scorecheck.verify.reader.tokens import CLOSERS, OPENERS, Token, Tokens, latex, outermost, word_of
 from scorecheck.verify.reader.vocabulary import IMPLICATIONS, RELATIONS
 
@@ -14,6 +15,7 @@ _CONNECTOR = re.compile(
 )
 _OPERATORS = ("+", "-", "\\cdot", "\\times", "/")
 _PUNCTUATION = (",", ".", ";", "\\quad", "&")
+_SEPARATORS = frozenset(["|", "\\|", "&", "\\quad", *RELATIONS])
 _NUMBERED = re.compile(
     r"\\begin\{(equation|multline|dmath|(align|alignat|flalign|gather|eqnarray|IEEEeqnarray))\}"
 )
@@ -110,7 +112,10 @@ def rows_of(piece: Piece, tokens: Tokens, counter: Counter | None) -> list[Row]:
             label = counter.next()
         for row in group:
             row.label, row.names = row.label or label or next(iter(names), None), names
-    return [row for group in groups for row in group if row.tokens]
+    rows = [row for group in groups for row in group if row.tokens]
+    if any(sum(token.text in _SEPARATORS for token in row.tokens) > MAX_SEPARATORS for row in rows):
+        raise over_limit(f"a row has more than {MAX_SEPARATORS} bars, spaces and relations")
+    return rows
 
 
 def _take_written_label(row: Row) -> None:

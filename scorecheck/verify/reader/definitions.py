@@ -88,7 +88,10 @@ def match(pattern: Name | Call, use: Name | Call) -> dict[Name, Node] | None:
     if len(wanted) != len(given):
         # L for L(θ), and f for f(x), leave the variables as they are.
         is_bare_use = not given and (use_head.is_bare or all(_is_parameter(part) for part in wanted))
-        if not is_bare_use or (use_head.base in letters.REWARDS and use_head.sub):
+        is_of_outcomes = any(not part.mentions.isdisjoint(letters.OUTCOMES) for part in wanted)
+        if not is_bare_use or (
+            use_head.base in letters.REWARDS and (use_head.sub or (is_of_outcomes and len(wanted) > 1))
+        ):
             return None
         wanted = []
     if not _unify_names(pattern_head, use_head, bindings):

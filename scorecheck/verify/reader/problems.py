@@ -6,6 +6,8 @@ MAX_INPUT_FILES = 500
 MAX_TOKENS = 10_000
 """In one formula, and in all that its macros expand to."""
 MAX_NESTING = 40
+MAX_SEPARATORS = 300
+"""Bars, wide spaces and relations in one row. Each makes the reader look along the row."""
 MAX_DIGITS = 300
 MAX_EXPONENT = 1000
 MAX_NODES = 5_000

@@ -41,7 +41,9 @@ def settle(reading: Reading) -> None:
     if any(span.high is None for _, span in written):
         plan.flag("endless")
     last = None if plan.has("endless") else _greatest(sizes).term if sizes else plan.horizon[1]
-    plan.settle("horizon", (_start((span for _, span in reading.times), 0), last))
+    plan.settle(
+        "horizon", (_start((span for acts, span in written if acts or not plan.has("tokens")), 0), last)
+    )
     counts = [
         span.high for span in reading.samples if span.is_written and span.high and span.high != span.low
     ]

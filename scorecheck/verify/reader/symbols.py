@@ -7,6 +7,7 @@ from scorecheck.verify.proof.terms import (
     INTEGER,
     REAL,
     Apply,
+    Batches,
     Domain,
     Function,
     Reals,
@@ -150,7 +151,10 @@ def _of_the_process(name: Name, scope: Scope) -> Value | None:
         and (stem in letters.REWARDS or (times and stem in "GAQV"))
         and scope.kind(name) != "vector"
     ):
-        return within_sample(which, scope).read(unnumbered)
+        value = within_sample(which, scope).read(unnumbered)
+        if not any(isinstance(variable.sort, Batches) for variable in value.term.free):
+            scope.reading.doubt(f"It is not said how {name.key} differs from sample to sample.")
+        return value
     if name.base in letters.REWARDS and not name.sup:
         if times == list(name.sub) and len(times) == 1:
             if (

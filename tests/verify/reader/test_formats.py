@@ -149,6 +149,7 @@ def test_unusable_file_is_refused_with_its_cause(tmp_path, name, content, messag
         ("1 = " + "\\log " * 3000 + "x", "over-limit"),
         ("x + " * 9000 + "x = 1", "over-limit"),
         ("\\def\\a{\\a\\a} \\a = 1", "over-limit"),
+        ("a \\quad " * 3000 + "= 1", "over-limit"),
         ("\\frac{1}{2 = 1", "broken-formula"),
         ("1 = (x + 1", "broken-formula"),
         ("1 = \\unheardof", "unknown-notation"),

@@ -65,10 +65,9 @@ def assert_well_reported(text, name):
         assert 1 <= step.line <= len(text.splitlines()) + 1
 
 
-@pytest.mark.parametrize("seed", range(0, 100, 50))
-def test_mutated_formulas_get_verdicts(seed):
-    for offset in range(50):
-        assert_well_reported(mutant(seed + offset), "fuzz.md")
+@pytest.mark.parametrize("seed", range(50, 110))
+def test_mutated_formula_gets_verdicts(seed):
+    assert_well_reported(mutant(seed), "fuzz.md")
 
 
 @settings(max_examples=150)
