@@ -8,6 +8,7 @@ from typing import Any
 from scorecheck.verify.audit.codes import finding
 from scorecheck.verify.audit.collector.recursion import (
     DROPS_TRUNCATED,
+    UNTRANSFORMED,
     Reading,
     Recursion,
     Rollout,
@@ -32,6 +33,7 @@ _MESSAGES = {
     "trace-cut": "{} stop in the middle of an episode.",
     "step-dropped": "{} give no weight to a step in which an action was taken.",
     DROPS_TRUNCATED: "{} give no weight to a step that was truncated.",
+    UNTRANSFORMED: "{} bootstrap from a raw observation, though the critic is trained on transformed ones.",
     "differs-from-definition": "{} differ from their definition.",
 }
 _SPECIAL_CASES = {
@@ -127,8 +129,9 @@ def step_findings(what: str, read: Iterable[tuple[Rollout, Reading]], where: str
     simplest: dict[str, Finding] = {}
     for slip, reading in sorted(found, key=lambda pair: pair[0].step.terminated and pair[0].step.truncated):
         if slip.code in codes and slip.code not in simplest:
+            code = "differs-from-definition" if slip.code == UNTRANSFORMED else slip.code
             simplest[slip.code] = finding(
-                slip.code, _MESSAGES[slip.code].format(what) + where, case=_case(slip, reading)
+                code, _MESSAGES[slip.code].format(what) + where, case=_case(slip, reading)
             )
     return list(simplest.values())
 

@@ -26,6 +26,14 @@ _TREE_STEPS = 5
 _MOST_TREE_RUNS = 1024
 _LARGE = 1024.0
 _WHAT = "Its advantages"
+# These leave a term that depends on the action even under the exact critic, wherever they occur.
+_ALWAYS_BIAS = (
+    "truncation-as-termination",
+    "terminal-bootstrap",
+    "both-flags",
+    "missing-bootstrap",
+    "stale-bootstrap",
+)
 _FAMILIES = (
     [Setup(0, "no-autoreset"), *(Setup(2, mode) for mode in MODES)],
     [Setup(1, mode) for mode in MODES],
@@ -135,13 +143,17 @@ class _Judgement:
         strays = [found for run in runs for found in run.strays(where)]
         stepwise = Review()
         is_gae = self._read_steps(runs, stepwise, where)
-        estimate, truth = self._enumerate(setup)
+        lanes = [lane for lane, moves in enumerate(runs[0].world.lanes) if moves]
+        # GAE is checked in every environment already. Otherwise the first and the last stand for all.
+        lanes = lanes[:1] if self.held_to_gae else sorted({lanes[0], lanes[-1]})
+        estimate, truth = np.hstack([self._enumerate(setup, lane) for lane in lanes])
         scale = _scale(estimate, truth)
         self.review.add(*strays)
         if any(stray.code == "misaligned-steps" for stray in strays):
             return estimate, truth
         if is_gae or self.held_to_gae or scale is None:
             self.review.add(*stepwise.findings.values(), *stepwise.practices.values())
+        self.review.add(*(found for code, found in stepwise.findings.items() if code in _ALWAYS_BIAS))
         if scale is None and not (self.review.faulty or stepwise.practices):
             if all(map(_is_centred, runs)):
                 raise Undecided(
@@ -158,17 +170,17 @@ class _Judgement:
                 code, message = "truncation-as-termination", "It treats a time limit as an ending."
             self.review.add(finding(code, message + where, case=case))
         if not self.review.faulty:
-            self._check_large_rewards(setup, runs[0], where)
+            self._check_large_rewards(setup, lanes[0], runs[0], where)
         return estimate, truth
 
-    def _check_large_rewards(self, setup: Setup, small: Run, where: str) -> None:
+    def _check_large_rewards(self, setup: Setup, lane: int, small: Run, where: str) -> None:
         """Clipping shows only on rewards and values that are large enough."""
         large = self.run(World(setup, self.assume, self.options.seed, _LARGE), _LONG_RUNS[0])
         before = np.array(list(small.weights.values()))
         after = np.array([large.weights.get(step, 0.0) for step in small.weights])
         if any(np.allclose(after / factor, before, rtol=0, atol=10 * TOLERANCE) for factor in (_LARGE, 1)):
             return
-        if self.held_to_gae or _scale(*self._enumerate(setup, _LARGE)) is None:
+        if self.held_to_gae or _scale(*self._enumerate(setup, lane, _LARGE)) is None:
             worst = int(np.argmax(np.abs(after - _LARGE * before)))
             case = f"With inputs times {_LARGE:g}, {before[worst]:.4g} becomes {after[worst]:.4g}."
             self.review.add(
@@ -213,18 +225,18 @@ class _Judgement:
             found.append(finding("targets-as-advantages", "It returns the critic's targets as advantages."))
         return found
 
-    def _enumerate(self, setup: Setup, magnitude: float = 1.0) -> tuple[Array, Array]:
+    def _enumerate(self, setup: Setup, lane: int, magnitude: float = 1.0) -> tuple[Array, Array]:
         """The mean of Σ γ^t · output · ∇ log π and the truth, over one environment's action sequences."""
         totals: dict[tuple[int, ...], Array] = defaultdict(lambda: np.zeros(2))
         choices: list[int] = []
         for _ in range(_MOST_TREE_RUNS):
             world = TreeWorld(
-                setup, self.assume, self.options.seed, magnitude, gamma=self.gamma, choices=choices
+                setup, self.assume, self.options.seed, magnitude, gamma=self.gamma, lane=lane, choices=choices
             )
             weights = self.run(world, _TREE_STEPS).weights
             choices = [state.choice or 0 for state in world.chosen]
             chance = math.prod(CHANCES[choice] for choice in choices)
-            for move in next(moves for moves in world.lanes if moves):
+            for move in world.lanes[lane]:
                 state = world.states[move.state]
                 if move.action != state.choice:
                     raise Undecided("own-actions", "It takes actions that do not come from `policy`.")

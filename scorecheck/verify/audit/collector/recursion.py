@@ -16,7 +16,10 @@ from scorecheck.verify.audit.backends import Array
 # Float32 round-off, relative to rewards and values of order 1. The smallest fault is about γ(1 - λ).
 TOLERANCE = 2e-4
 _FEWEST_ORDINARY_STEPS = 8
+# No scripted episode is longer, so a wider window gives the full return.
+_WIDEST_WINDOW = 14
 DROPS_TRUNCATED = "drops-truncated-step"
+UNTRANSFORMED = "untransformed"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +39,8 @@ class Transition:
     restart_value: float = math.nan
     """After an ending, the critic at the next episode's first state."""
     trained: bool = True
+    untransformed: bool = False
+    """The critic was given the successor as it came, though it gets every other state transformed."""
 
     @property
     def ends(self) -> bool:
@@ -104,10 +109,17 @@ def close(first: float, second: float) -> bool:
     return abs(first - second) <= TOLERANCE * max(1, abs(first), abs(second))
 
 
+def _row(rollout: Rollout, index: int) -> list[float]:
+    """(r, V, V', X', 1, X) at a step."""
+    step = rollout.steps[index]
+    following = rollout.outputs[index + 1] if step.continues else 0.0
+    return [step.reward, step.value, step.next_value, following, 1, rollout.outputs[index]]
+
+
 def ordinary_steps(rollout: Rollout) -> list[list[float]]:
-    """Rows of (r, V, V', X', 1, X) for the steps that no ending can disturb."""
+    """Rows for the steps that no ending can disturb."""
     return [
-        [step.reward, step.value, step.next_value, rollout.outputs[index + 1], 1, rollout.outputs[index]]
+        _row(rollout, index)
         for index, step in enumerate(rollout.steps)
         if step.continues
         and not rollout.near_end(index)
@@ -116,13 +128,27 @@ def ordinary_steps(rollout: Rollout) -> list[list[float]]:
     ]
 
 
+def _steps_of_short_rollouts(rollouts: Sequence[Rollout]) -> list[list[float]]:
+    """The same rows where rollouts are too short to keep clear of their edges. With one step, X' is 0."""
+    single = not any(step.continues for rollout in rollouts for step in rollout.steps)
+    rows = []
+    for rollout in rollouts:
+        ended = {step.lane for step in rollout.steps if step.ends}
+        for index, step in enumerate(rollout.steps):
+            if step.lane not in ended and (step.continues or single):
+                rows.append(_row(rollout, index))
+    return [row for row in rows if np.isfinite(row).all()]
+
+
 def _solve(rows: list[list[float]]) -> Recursion | None:
     table = np.array(rows)
     known, outputs = table[:, :-1], table[:, -1]
     weights = np.linalg.lstsq(known, outputs, rcond=1e-6)[0]
     if np.abs(known @ weights - outputs).max() > TOLERANCE / 4 * np.abs(outputs).max():
         return None
-    weights[np.abs(weights) < TOLERANCE / 20 * np.abs(weights[:3]).max()] = 0
+    weights[
+        np.abs(weights) < TOLERANCE / 20 * max(*np.abs(weights[:3]), TOLERANCE * np.abs(outputs).max())
+    ] = 0
     return Recursion(*map(float, weights))
 
 
@@ -130,6 +156,8 @@ def fit(rollouts: Sequence[Rollout]) -> list[tuple[Rollout, Recursion]]:
     """One recursion for all rollouts, or else one for each that is long enough; nothing if there is none."""
     tables = [ordinary_steps(rollout) for rollout in rollouts]
     pooled = [row for table in tables for row in table]
+    if len(pooled) < _FEWEST_ORDINARY_STEPS:
+        pooled = _steps_of_short_rollouts(rollouts)
     if len(pooled) >= _FEWEST_ORDINARY_STEPS and (shared := _solve(pooled)):
         return [(rollout, shared) for rollout in rollouts]
     fits = []
@@ -139,6 +167,40 @@ def fit(rollouts: Sequence[Rollout]) -> list[tuple[Rollout, Recursion]]:
                 return []
             fits.append((rollout, own))
     return fits
+
+
+def fit_window(rollouts: Sequence[Rollout], gamma: float) -> tuple[int, list[tuple[Rollout, Recursion]]]:
+    """Fit outputs as GAE, with n = 0, or else as n-step returns, by the full returns that they chain into."""
+    plain = fit(rollouts)
+    if _holds_inside_episodes(plain):
+        return 0, plain
+    for window in range(2, _WIDEST_WINDOW + 1):
+        for is_target in (False, True):
+            fits = fit([_chained(rollout, window, gamma, is_target) for rollout in rollouts])
+            if _holds_inside_episodes(fits) and all(close(found.carry, gamma) for _, found in fits):
+                return window, fits
+    return 0, plain
+
+
+def _holds_inside_episodes(fits: Sequence[tuple[Rollout, Recursion]]) -> bool:
+    for rollout, recursion in fits:
+        rows = [_row(rollout, index) for index, step in enumerate(rollout.steps) if step.continues]
+        table = np.array(rows).reshape(-1, 6)
+        errors = np.abs(table @ [*vars(recursion).values(), -1])
+        if (errors > TOLERANCE * np.abs(np.nan_to_num(table)).max(initial=0)).any():
+            return False
+    return bool(fits)
+
+
+def _chained(rollout: Rollout, window: int, gamma: float, is_target: bool) -> Rollout:
+    """Add to each output what lies beyond its window. The result is right exactly where the outputs are."""
+    outputs, ahead = rollout.outputs.copy(), 0
+    for index in reversed(range(len(outputs))):
+        ahead = ahead + 1 if rollout.steps[index].continues else 0
+        if ahead >= window:
+            bootstrap = rollout.steps[index + window].value if is_target else 0.0
+            outputs[index] += gamma**window * (outputs[index + window] - bootstrap)
+    return replace(rollout, outputs=outputs)
 
 
 def readings(recursion: Recursion, reward_scale: float | None = None) -> list[Reading]:
@@ -194,10 +256,12 @@ def slips(rollout: Rollout, reading: Reading) -> list[Slip]:
             dropped = DROPS_TRUNCATED if step.truncated else "step-dropped"
             found.append(Slip(code=dropped, step=step, found=0.0, expected=expected))
             continue
-        if not abs(output - expected) > tolerance:  # NaN too: one of the two steps has no output
-            continue
-        rest = output - immediate
-        if code := _cause(rollout, index, reading, rest, carried, tolerance):
+        code = None
+        if abs(output - expected) > tolerance:  # False for NaN: one of the two steps has no output
+            code = _cause(rollout, index, reading, output - immediate, carried, tolerance)
+        elif step.untransformed and not step.terminated and abs(output - expected) <= tolerance:
+            code, expected = UNTRANSFORMED, math.nan
+        if code:
             shift = step.value if reading.is_target else 0.0
             found.append(Slip(code=code, step=step, found=output + shift, expected=expected + shift))
     return found

@@ -10,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from scorecheck.verify.audit.collector.environment import (
+    BOTH,
     GOES_ON,
     TERMINATED,
     TRUNCATED,
@@ -122,15 +123,16 @@ class World:
 class TreeWorld(World):
     """Short episodes whose rewards and endings depend on the actions, with the exact critic.
 
-    The first environment's actions are `choices`, and then 0; the others' are fixed.
+    The actions in environment number `lane` are `choices`, and then 0; the others' are fixed.
     """
 
     gamma: float = 1.0
+    lane: int = 0
     choices: Sequence[int] = ()
     chosen: list[State] = field(default_factory=list)
 
     def choose(self, state: State) -> int:
-        if state.lane:
+        if state.lane != self.lane:
             return int(len(state.path) != 1)
         self.chosen.append(state)
         return self.choices[len(self.chosen) - 1] if len(self.chosen) <= len(self.choices) else 0
@@ -146,6 +148,8 @@ class TreeWorld(World):
         )
 
     def ending(self, path: tuple[int, ...], planned: Ending) -> Ending:
+        if path == _ENDS_ON_THE_LIMIT:
+            return BOTH
         return TERMINATED if self._terminates(path) else TRUNCATED if path in _TIME_LIMITS else GOES_ON
 
     def reward(self, path: tuple[int, ...], planned: float) -> float:
@@ -162,10 +166,11 @@ class TreeWorld(World):
 CHANCES = (0.375, 0.625)
 """The policy's probability of each action, in every state of the tree."""
 _TIME_LIMITS = ((0, 1), (1, 0, 0))
+_ENDS_ON_THE_LIMIT = (1, 1, 0)
 
 
 def _terminal(path: tuple[int, ...], truncates: bool) -> bool:
-    return len(path) >= 4 or path in ((0, 0), (1, 1, 0)) or (not truncates and path in _TIME_LIMITS)
+    return len(path) >= 4 or path in ((0, 0), _ENDS_ON_THE_LIMIT) or (not truncates and path in _TIME_LIMITS)
 
 
 def _tree_reward(path: tuple[int, ...]) -> float:

@@ -23,12 +23,14 @@ _CUSTOMARY = {
     "advantages": re.compile(r"(^|_)(adv|advs|advantages?|gaes?)(_|$)", re.IGNORECASE),
     "returns": re.compile(r"(^|_)(rets?|returns?|targets?|targ|vtarg|rtgs?)(_|$)", re.IGNORECASE),
 }
+_FEWEST_VOTES = 8
 
 
 class Batch:
     """One update's steps, as the network knows them."""
 
-    def __init__(self, update: Update, recording: Recording) -> None:
+    def __init__(self, update: Update, recording: Recording, gammas: Sequence[float]) -> None:
+        self.discounts = (1.0, *gammas)
         self.update, self.aliases, self.has_critic = update, recording.aliases, recording.has_critic
         self.pulls = {
             "advantages": [_nonzero(pull) for pull in update.policy_pulls],
@@ -63,6 +65,7 @@ class Batch:
 
     @cached_property
     def rollout(self) -> Rollout:
+        transforms = all(row.state in self.aliases for row in self.real)
         steps = [
             Transition(
                 lane=row.lane,
@@ -77,6 +80,7 @@ class Batch:
                 and (following.lane, following.state) == (row.lane, row.successor),
                 restart_value=self.value(row.restart),
                 trained=not self.is_traced or self.key(row.state) in self.trained,
+                untransformed=transforms and row.successor in self.update.valued,
             )
             for row, following in zip(self.real, [*self.real[1:], None], strict=True)
         ]
@@ -117,12 +121,17 @@ class Batch:
                 compared.update(keys)
                 excess = self.values[places] - outputs[places]
                 if (
-                    _falls_with(sizes, outputs[places])
+                    self.weighs_by(sizes, outputs[places], [self.real[place] for place in places])
                     if role == "advantages"
                     else _rises_with(sizes, excess)
                 ):
                     agreed.update(keys)
         return compared, agreed
+
+    def weighs_by(self, sizes: Array, outputs: Array, rows: Sequence[Row]) -> bool:
+        """Whether pulls on log-probabilities come from these advantages, with or without a factor γ^t."""
+        ages = np.array([row.age for row in rows])
+        return any(_falls_with(sizes / gamma**ages, outputs) for gamma in self.discounts if gamma > 0)
 
 
 def _nonzero(pull: Pull) -> Pull:
@@ -190,14 +199,53 @@ def trials(role: str, batches: Sequence[Batch], wanted: str | None) -> Iterator[
             if held and content not in tried:
                 tried.add(content)
                 rollouts = [replace(batch.rollout, outputs=outputs) for batch, outputs in held]
-                yield Trial(candidate, rollouts, _confirmed(role, held))
+                yield Trial(candidate, rollouts, _confirmed(role, held, len(batches)))
 
 
-def _confirmed(role: str, held: Sequence[tuple[Batch, Array]]) -> bool | None:
+def _confirmed(role: str, held: Sequence[tuple[Batch, Array]], updates: int) -> bool | None:
     count = 0
     for batch, outputs in held:
         compared, agreed = batch.votes(role, outputs)
         if len(agreed) < 0.9 * len(compared):
             return False
         count += len(compared)
-    return True if count >= 8 else None
+    if count >= _FEWEST_VOTES or (
+        role == "advantages" and len(held) == updates and _confirmed_together(held)
+    ):
+        return True
+    return None
+
+
+def _confirmed_together(held: Sequence[tuple[Batch, Array]]) -> bool:
+    """Whether updates that are each too small to tell lie on one line."""
+    votes = [
+        (size, outputs[batch.places[key]], batch.real[batch.places[key]])
+        for batch, outputs in held
+        for pull in batch.pulls["advantages"]
+        for key, size in pull.items()
+        if key in batch.places
+    ]
+    if len(votes) < _FEWEST_VOTES:
+        return False
+    sizes, advantages, rows = zip(*votes, strict=True)
+    return held[0][0].weighs_by(np.array(sizes), np.array(advantages), rows)
+
+
+def rearrangements(trial: Trial, batches: Sequence[Batch]) -> Iterator[tuple[str, list[Rollout]]]:
+    """The trial's outputs as they would lie after each common slip in their order, with its description."""
+    yield "in reverse order of time", [_reversed(rollout) for rollout in trial.rollouts]
+    name, order = trial.candidate.layout.split()
+    transposed = replace(trial.candidate, layout=f"{name} {-int(order)}")
+    yield (
+        "with the axes of time and environment swapped",
+        [
+            replace(batch.rollout, outputs=outputs)
+            for batch in batches
+            if (outputs := batch.outputs(transposed)) is not None
+        ],
+    )
+
+
+def _reversed(rollout: Rollout) -> Rollout:
+    order = np.lexsort(([-step.time for step in rollout.steps], [step.lane for step in rollout.steps]))
+    return replace(rollout, outputs=rollout.outputs[order])

@@ -28,6 +28,8 @@ class Row:
 
     lane: int
     time: int
+    age: int
+    """How many steps of its episode came before."""
     state: Key
     successor: Key
     reward: float
@@ -44,11 +46,12 @@ class Lane:
     ended: Row | None = None
     """The step that ended an episode, until the environment is reset."""
     time: int = 0
+    age: int = 0
 
     def restart(self, state: Key) -> None:
         if self.ended is not None:
             self.ended.restart = state
-        self.state, self.ended = state, None
+        self.state, self.ended, self.age = state, None, 0
 
 
 @dataclass
@@ -172,6 +175,7 @@ class Stage:
             row = Row(
                 lane=lane.number,
                 time=lane.time,
+                age=lane.age,
                 state=lane.state,
                 successor=state if finals[index] is None else _key(finals[index]),
                 reward=float(rewards[index]),
@@ -181,6 +185,7 @@ class Stage:
             self.rows.append(row)
             lane.time += 1
             lane.restart(state)
+            lane.age = 0 if row.only_resets else row.age + 1
             if any(row.ending):
                 lane.ended = row
             if finals[index] is not None:

@@ -12,9 +12,25 @@ from scorecheck.verify.audit.codes import finding
 from scorecheck.verify.audit.collector import findings
 from scorecheck.verify.audit.collector.environment import TRUNCATED, allowed
 from scorecheck.verify.audit.collector.findings import Review
-from scorecheck.verify.audit.collector.recursion import TOLERANCE, Reading, Rollout, Transition, close, fit
+from scorecheck.verify.audit.collector.recursion import (
+    TOLERANCE,
+    Reading,
+    Rollout,
+    Transition,
+    close,
+    fit,
+    fit_window,
+    readings,
+)
 from scorecheck.verify.audit.options import AuditOptions
-from scorecheck.verify.audit.script.candidates import Batch, Trial, is_customary, is_named, trials
+from scorecheck.verify.audit.script.candidates import (
+    Batch,
+    Trial,
+    is_customary,
+    is_named,
+    rearrangements,
+    trials,
+)
 from scorecheck.verify.audit.script.running import Recording
 from scorecheck.verify.results import Audit
 
@@ -65,7 +81,8 @@ class _Judgement:
         self.review, self.has_doubts = Review(), False
         self.summary: list[str] = []
         self.names: dict[str, str] = {}
-        self.batches = [Batch(update, self.recording) for update in self.recording.updates]
+        gammas = self._constants("gamma") if self.recording.updates and not self.recording.failure else []
+        self.batches = [Batch(update, self.recording, gammas) for update in self.recording.updates]
         self.batches = [batch for batch in self.batches if batch.real]
         self.first_reading: Reading | None = None
 
@@ -78,23 +95,37 @@ class _Judgement:
         self.summary.append(
             f"Followed {steps} steps of scripted episodes, through update {len(self.batches)}."
         )
+        if self._cannot_tell_heads_apart():
+            self.doubt(
+                "script-unreadable",
+                "Its loss could be traced to no log-probability and to no critic's target, so a layer with "
+                "one output may be either a policy or a critic. Use torch.distributions for the policy.",
+            )
+            return
         for role in ("advantages", "returns") if self.recording.has_critic else ("advantages",):
             if trial := self._choose(role):
                 self._compare(role, trial)
         self._check_reset_steps()
         self.review.untested.append("the loss, beyond which steps and variables it trains on")
         if not self.recording.has_critic:
-            self.review.untested.append("bootstrapping, since it has no critic (no layer with one output)")
+            self.review.untested.append("bootstrapping, since it has no critic")
         if self.recording.aliases:
             self.review.untested.append("which observation it bootstraps from, since it transforms them")
         if not allowed(TRUNCATED, self.options.assume).truncated:
             self.review.untested.append("truncation, which --assume rules out")
 
+    def _cannot_tell_heads_apart(self) -> bool:
+        return (
+            self.recording.has_critic
+            and not any(batch.pulls["advantages"] for batch in self.batches)
+            and not any(trial.confirmed for trial in trials("returns", self.batches, None))
+        )
+
     def _constants(self, role: str) -> list[float]:
         """The values that the script may have for γ or λ."""
         if role == "gamma" and self.options.gamma is not None:
             return [self.options.gamma]
-        scalars = self.batches[0].update.variables.scalars
+        scalars = self.recording.updates[0].variables.scalars
         if wanted := self.named.get(role):
             values = [value for name, value in scalars.items() if is_named(name, wanted)]
             return values or self._refuse(wanted, list(scalars))
@@ -119,10 +150,16 @@ class _Judgement:
                 "script-unreadable", f"`{wanted}` does not hold one number for each step of a rollout."
             )
             return None
+        # With no critic, the returns are the advantages.
+        roles = [role] if self.recording.has_critic else list(_TITLES)
         named = [
             trial
             for trial in tried
-            if wanted or (is_customary(role, trial.candidate.name) and not trial.candidate.added_values)
+            if wanted
+            or (
+                any(is_customary(each, trial.candidate.name) for each in roles)
+                and not trial.candidate.added_values
+            )
         ]
         if confirmed := [trial for trial in tried if trial.confirmed]:
             return max(confirmed, key=lambda trial: self._merit(role, trial))
@@ -157,16 +194,13 @@ class _Judgement:
     def _compare(self, role: str, trial: Trial) -> None:
         what = f"{_TITLES[role]} ({trial.candidate})"
         self.names[role] = trial.candidate.name
-        fits = fit(_with_lasting_drops(trial.rollouts))
-        if not fits:
-            self.doubt(
-                "script-other-estimator",
-                f"{what} follow no recursion of the form of GAE in the environment's rewards and the "
-                "critic's values. The script may transform those, or use another estimator.",
-            )
-            return
         earlier = self.first_reading
         gammas = self._constants("gamma") or ([earlier.gamma] if earlier else [])
+        rollouts = _with_lasting_drops(trial.rollouts)
+        window, fits = fit_window(rollouts, gammas[0]) if gammas else (0, fit(rollouts))
+        if not fits:
+            self._explain_misfit(what, trial)
+            return
         read = []
         for rollout, recursion in fits:
             reading = findings.choose_reading(recursion, gammas, earlier.reward_scale if earlier else None)
@@ -184,9 +218,10 @@ class _Judgement:
         reading = read[0][1]
         self.first_reading = earlier or reading
         definition = "TD(λ)" if reading.is_target else "GAE"
-        self.summary.append(
-            f"{what} were held to {definition} with γ = {reading.gamma:.4g}, λ = {reading.lam:.4g}."
+        definition, decay = (
+            (f"{window}-step returns", "") if window else (definition, f", λ = {reading.lam:.4g}")
         )
+        self.summary.append(f"{what} were held to {definition} with γ = {reading.gamma:.4g}{decay}.")
         if role == "advantages" and reading.is_target and self.recording.has_critic:
             self.review.add(
                 finding("targets-as-advantages", f"{what} are the critic's targets: V is not subtracted.")
@@ -194,6 +229,7 @@ class _Judgement:
         # Monte Carlo and one-step targets are customary beside GAE, and beside a switch that turns it off.
         extreme = close(reading.lam, 1) or close(reading.lam, 0)
         free = extreme and (role == "returns" or 0 in self._constants("uses_gae"))
+        free |= window > 0 or not any(step.continues for rollout, _ in read for step in rollout.steps)
         self.review.add(
             *findings.wrong_constants(what, reading, gammas, [] if free else self._constants("lam"))
         )
@@ -203,6 +239,20 @@ class _Judgement:
         elif not all(reading.is_plain for _, reading in read):
             self.doubt("script-other-estimator", f"{what} are rescaled, and the critic may not be.")
         self._check_coverage([step for rollout, _ in read for step in rollout.steps])
+
+    def _explain_misfit(self, what: str, trial: Trial) -> None:
+        for how, rollouts in rearrangements(trial, self.batches) if trial.confirmed else ():
+            if (fits := fit(rollouts)) and all(readings(recursion) for _, recursion in fits):
+                case = f"They follow {fits[0][1]} only when read {how}, which is not how the loss reads them."
+                self.review.add(
+                    finding("misaligned-steps", f"{what} are paired with the wrong steps.", case=case)
+                )
+                return
+        self.doubt(
+            "script-other-estimator",
+            f"{what} follow no recursion of the form of GAE in the environment's rewards and the "
+            "critic's values. The script may transform those, or use another estimator.",
+        )
 
     def _check_coverage(self, steps: Sequence[Transition]) -> None:
         seen = {"a termination": any(step.terminated for step in steps)}

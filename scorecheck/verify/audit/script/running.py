@@ -78,6 +78,11 @@ class _Follower:
 
     def before_step(self, states: list[Key]) -> None:
         self.keep_time()
+        if len(self.watcher.latest) == len(states):
+            for state, row in zip(states, self.watcher.latest, strict=True):
+                if state not in self.watcher.seen:
+                    self.recording.aliases[state] = row
+        self.watcher.latest = ()
         if self.updating:
             if self.has_seen_enough():
                 raise _Stop
@@ -89,11 +94,6 @@ class _Follower:
         self.steps += len(states)
         if self.steps > _MOST_STEPS:
             self.give_up("script-no-update", f"It took {_MOST_STEPS:,} steps. Pass it a shorter rollout.")
-        if len(self.watcher.latest) == len(states):
-            for state, row in zip(states, self.watcher.latest, strict=True):
-                if state not in self.watcher.seen:
-                    self.recording.aliases[state] = row
-        self.watcher.latest = ()
 
     def after_backward(self, critic_pulls: list[Pull], policy_pulls: list[Pull]) -> None:
         self.keep_time()
@@ -162,7 +162,8 @@ def follow(
         recording.failure = "raised", f"It raised {describe(error).rstrip('.')}."
     if not follower.stage.made and recording.failure is None:
         recording.failure = "script-no-update", "It made no environment with gymnasium.make or make_vec."
-    recording.has_critic, recording.missing_environment = follower.watcher.has_critic, follower.stage.missing
+    recording.has_critic = bool(follower.watcher.heads.critics)
+    recording.missing_environment = follower.stage.missing
     return recording
 
 

@@ -24,6 +24,23 @@ def collect(make_env, policy, critic, steps, gamma):
         advantages.append(reward + gamma * two_step - critic(state))
     return [row[0] for row in rows], [row[1] for row in rows], advantages
 """
+RETURNS = """
+import numpy as np
+
+def collect(make_env, policy, critic, steps, gamma):
+    envs, rows = make_env(2, autoreset_mode="Disabled"), []
+    state, _ = envs.reset()
+    for _ in range(steps):
+        action = policy(state)
+        successor, reward, terminated, truncated, _ = envs.step(action)
+        ended = terminated | truncated
+        rows.append((state, action, reward + gamma * critic(successor) * (truncated & ~terminated), ~ended))
+        state = envs.reset(options={"reset_mask": ended})[0] if ended.any() else successor
+    states, actions, returns, goes_on = map(np.array, zip(*rows))
+    for t in reversed(range(steps)):
+        returns[t] += gamma * goes_on[t] * (returns[t + 1] if t + 1 < steps else critic(state))
+    return states, actions, returns - critic(states)
+"""
 RESULT = "states[real], actions[real], advantages[real]"
 WHITEN = (
     "advantages[real]",
@@ -49,6 +66,7 @@ def audit(source, *edits, **options):
         (VECTOR, [(RESULT, "states, actions, advantages, real")]),
         (VECTOR, [("make_env()", "make_env(autoreset_mode='SameStep')"), SAME_STEP_ONLY]),
         (VECTOR, [("make_env()", "__import__('gymnasium').vector.SyncVectorEnv([make_env] * 3)")]),
+        (RETURNS, []),
         (WINDOW, []),
         (WINDOW, [(" - critic(state)", "")]),
     ],
@@ -81,6 +99,9 @@ def test_a_right_collector_has_the_enumerated_gradient_as_its_mean(source, edits
         (VECTOR, ("delta = reward", "delta = reward.clip(-10, 10)"), "nonlinear"),
         (WINDOW, ("append(reward +", "append(min(reward, 10) +"), "nonlinear"),
         (WINDOW, ("if ended or after", "if after"), "biased"),
+        (WINDOW, ("0 if terminated else", "0 if terminated and not truncated else"), "biased"),
+        (RETURNS, ("(truncated & ~terminated)", "truncated"), "both-flags"),
+        (RETURNS, ("& ~terminated)", "& ~terminated & (len(rows) < 6))"), "truncation-as-termination"),
     ],
 )
 def test_a_planted_bug_is_reported_with_its_cause(source, edit, cause):
@@ -88,6 +109,10 @@ def test_a_planted_bug_is_reported_with_its_cause(source, edit, cause):
     assert (result.verdict, result.passed) == ("biased", False)
     assert cause in {finding.code for finding in result.findings}
     assert cause == "misaligned-steps" or len(result.findings) == 1
+
+
+def test_a_bug_that_spares_the_first_environment_is_found():
+    assert audit(RETURNS, ("goes_on[t]", "goes_on[t, 0]")).verdict == "biased"
 
 
 def test_a_collector_for_one_mode_fails_in_another_unless_it_declares_or_asserts_its_mode():

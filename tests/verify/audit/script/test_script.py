@@ -20,6 +20,32 @@ SHORT = {"ppo": ["--num-steps", "32"]}
 NO_BOOTSTRAP = ("np.flatnonzero(truncated & ~terminated)", "[]")
 DEFAULT_AUTORESET = (", autoreset_mode=gym.vector.AutoresetMode.SAME_STEP", "")
 EVERY_STEP = ("late, ~resetting))", "late, resetting | True))")
+A2C_TRUNCATION = ("torch.tensor(~terminated)", "torch.tensor(~ended)")
+JOINT_HEAD = [
+    (
+        "actor, critic = network(width, envs.single_action_space.n), network(width, 1)",
+        "net = network(width, 3); actor, critic = lambda x: net(x)[..., :2], lambda x: net(x)[..., 2]",
+    ),
+    ("[*actor.parameters(), *critic.parameters()]", "net.parameters()"),
+]
+HALVED_INPUTS = [
+    ("actor(next_obs)", "actor(next_obs / 2)"),
+    ("critic(next_obs)", "critic(next_obs / 2)"),
+    ("(b_obs[batch])", "(b_obs[batch] / 2)"),
+]
+
+
+def window(steps):
+    """Edits that give a2c.py long rollouts, and returns that look this many steps ahead."""
+    returns = f"""    gamma, totals = 0.9, []
+    for t in range(32):
+        ahead = outcomes[t : t + {steps}]
+        running = ahead[-1][2]
+        for reward, ended, beyond in reversed(ahead):
+            running = reward + gamma * torch.where(ended, beyond, running)
+        totals.append(running)
+    totals = torch.stack"""
+    return [("range(5)", "range(32)"), ("    totals = torch.stack", returns)]
 
 
 @pytest.fixture
@@ -56,7 +82,42 @@ def test_a_script_that_follows_the_definitions_passes(audit, name):
     assert result.matches == (("whitened",) if name == "single_env" else ())
 
 
+@pytest.mark.parametrize(
+    ("name", "edits"),
+    [
+        ("ppo", JOINT_HEAD),
+        ("ppo", [*JOINT_HEAD, ("net(x)[..., 2]", "net(x).split([2, 1], -1)[1]")]),
+        ("ppo", [*HALVED_INPUTS, ('["final_obs"][i]', '["final_obs"][i] / 2')]),
+        ("a2c", [("range(5)", "range(1)")]),
+        ("a2c", [("range(5)", "range(2)")]),
+        ("a2c", window(4)),
+        ("a2c", window(13)),
+        ("no_critic", [("-log_probs[t]", "-(gamma**t) * log_probs[t]")]),
+    ],
+)
+def test_a_script_in_another_right_style_passes(audit, name, edits):
+    result = audit(name, *edits)
+    assert (result.verdict, result.findings) == ("unbiased", ())
+
+
+def test_a_critic_that_starts_at_zero_and_cannot_be_scripted_hides_no_bug(audit):
+    matrix = ("nn.Linear(16, 1)", "nn.ParameterList([torch.zeros(16, 1)]); value = lambda x: x @ worth[0]")
+    assert audit("a2c", ("worth(", "value("), matrix, A2C_TRUNCATION).verdict == "undecided"
+
+
+def test_a_hand_written_density_is_not_taken_for_a_critic(audit):
+    density = ("policy.log_prob(action)", "-((action - policy.mean) ** 2) / 2")
+    assert audit("no_critic", density).verdict == "undecided"
+
+
 BUGS = [
+    ("ppo", [*JOINT_HEAD, NO_BOOTSTRAP], {"truncation-as-termination"}),
+    ("ppo", HALVED_INPUTS, {"differs-from-definition"}),
+    ("ppo", [("= advantages.flatten()", "= advantages.T.flatten()")], {"misaligned-steps"}),
+    ("no_critic", [("insert(0, total)", "append(total)")], {"misaligned-steps"}),
+    ("one_step", [("(not terminated)", "(not done)")], {"truncation-as-termination"}),
+    ("a2c", [("range(5)", "range(2)"), A2C_TRUNCATION], {"truncation-as-termination"}),
+    ("a2c", [*window(4), A2C_TRUNCATION], {"truncation-as-termination"}),
     ("ppo", [NO_BOOTSTRAP], {"truncation-as-termination"}),
     ("ppo", [("1 - dones[t + 1]", "1 - dones[t]")], {"flags-off-by-one"}),
     ("ppo", [("dones[t + 1]", "dones[min(t + 2, args.num_steps - 1)]")], {"flags-off-by-one"}),
@@ -97,7 +158,7 @@ BUGS = [
         [("0.0 if terminated else critic(state).item()", "critic(state).item()")],
         {"terminal-bootstrap"},
     ),
-    ("a2c", [("torch.tensor(~terminated)", "torch.tensor(~ended)")], {"truncation-as-termination"}),
+    ("a2c", [A2C_TRUNCATION], {"truncation-as-termination"}),
     ("a2c", [("torch.where(ended, beyond, running)", "running")], {"crosses-episodes"}),
     ("reinforce", [("0.0 if terminated else", "0.0 if done else")], {"truncation-as-termination"}),
 ]
