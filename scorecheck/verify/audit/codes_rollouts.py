@@ -25,7 +25,7 @@ CODES = {
         help="check that each step is masked by its own environment's flag, from this rollout.",
     ),
     "misaligned-steps": Explanation(
-        title="A collector pairs a state with an action that was not taken in it",
+        title="A state is paired with an action that was not taken in it",
         lesson="The update raises the probability of the stored action in the stored state. Storing the "
         "observation that a step returned, in place of the one that was acted on, credits the wrong choice.",
         help="store each observation before the step, and flatten every array in the same order.",
