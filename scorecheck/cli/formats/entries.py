@@ -248,4 +248,7 @@ def conclusion(report: Report) -> str:
 def closing_count(report: Report, entries: Sequence[Entry]) -> str:
     counts = ", ".join(f"{count} {verdict}" for count, verdict in tally(entries))
     accepted = sum(entry.accepted for entry in entries)
-    return f"{conclusion(report)}: {counts or 'no results'}{f' ({accepted} accepted)' if accepted else ''}."
+    faulty = sum(entry.verdict == "unbiased" and entry.outcome == "failed" for entry in entries)
+    remarks = [f"{accepted} accepted"] * bool(accepted) + [f"{faulty} unbiased but faulty"] * bool(faulty)
+    aside = f" ({', '.join(remarks)})" if remarks else ""
+    return f"{conclusion(report)}: {counts or 'no results'}{aside}."

@@ -183,7 +183,7 @@ def test_a_verl_loss_is_biased_in_direction_by_enumeration(name, mode):
     assert abs(first / second - 1) > 0.01
 
 
-@confirms("verl", "geo_mean", "nonlinear")
+@confirms("verl", "geo_mean", "wrong-weight")
 def test_verls_geo_mean_gives_each_token_the_rows_mean_advantage_unless_its_own_is_zero():
     fair = np.full((1, 3), FAIR)
     weights = -verl_loss("geo_mean", fair, fair, [[0.0, 3, 6]], np.ones((1, 3)))
@@ -195,6 +195,23 @@ def test_verls_clip_cov_drops_a_token_that_is_on_policy():
     log_probs = [[-0.1, -3.0, -1.55]]
     weights = verl_loss("clip_cov", log_probs, log_probs, [[3.0, 1.0, 0.5]], np.ones((1, 3)))
     assert (weights == 0).tolist() == [[True, False, False]]
+
+
+@confirms("verl", "clip_cov", "nonlinear")
+def test_verls_clip_cov_keeps_that_token_once_the_advantages_are_smaller():
+    log_probs = [[-0.1, -3.0, -1.55]]
+    weights = verl_loss("clip_cov", log_probs, log_probs, [[0.3, 0.1, 0.05]], np.ones((1, 3)))
+    assert (weights != 0).all()
+
+
+@confirms("verl", "k3", "kl-clamped")
+def test_verls_k3_has_no_gradient_far_from_the_reference():
+    import torch
+    from verl.trainer.ppo.core_algos import kl_penalty
+
+    log_probs = torch.tensor([-1.0, -4.0], requires_grad=True)
+    kl_penalty(log_probs, torch.full((2,), -0.5), "k3").sum().backward()
+    assert (log_probs.grad == 0).tolist() == [False, True]
 
 
 @each("verl", "dppo_tv dppo_kl sapo kl_cov dro gpg", LOSS, "off-policy-bias", "stale-samples")
