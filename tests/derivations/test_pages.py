@@ -70,7 +70,7 @@ ERRORS = {
     "per-decision-importance-sampling": (r"\prod_{k=0}^{t}", r"\prod_{k=0}^{t-1}"),
     "mixture-importance-sampling": (r"\frac{m \, p", r"\frac{p"),
     "self-normalised-weights": (r"1 + \mathrm{Var}", r"\mathrm{Var}"),
-    "ppo-surrogate": (r"\leq", r"\geq"),
+    "ppo-surrogate": (r"\nabla_\theta \log \pi", r"\nabla_\theta \pi"),
     "fisher-hessian": (r"-\mathbb{E}", r"\mathbb{E}"),
     "fisher-over-steps": (r"\Big[ \sum", r"\Big[ \frac{1}{T+1} \sum"),
     "kl-estimators": (r"\mathrm{KL}(q \| p_\theta)", r"\mathrm{KL}(p_\theta \| q)"),
