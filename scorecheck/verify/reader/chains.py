@@ -41,6 +41,8 @@ class Link:
     label: str | None = None
     wanted: bool = False
     """Written with a ! over the sign: a condition to solve."""
+    runs_on: bool = False
+    """Its side goes on in a new row, with no sign between the two."""
 
     @property
     def relation(self) -> str:
@@ -245,7 +247,11 @@ class Chains:
         following = next((t.text for other in later for t in other.tokens if t.text not in _PUNCTUATION), "")
         is_indented = row.tokens[0].text in ("&", "\\quad")
         starts_anew = has_relation or is_first or (following in RELATIONS and not is_indented)
-        return None if starts_anew or word_of(tokens[0]) else chain
+        if starts_anew or word_of(tokens[0]):
+            return None
+        if chain.links:
+            chain.links[-1].runs_on = True
+        return chain
 
     def _add(self, row: Row, chain: Chain | None) -> None:
         if chain is None:

@@ -11,10 +11,14 @@ from scorecheck.verify.reader.outline import Line
 from scorecheck.verify.reader.problems import Problem, Unread
 from scorecheck.verify.reader.readings import Assertion
 from scorecheck.verify.reader.repairs import repair
-from scorecheck.verify.reader.scope import Doubt
+from scorecheck.verify.reader.scope import Doubt, Setting
 from scorecheck.verify.reader.syntax import (
+    Arguments,
+    Big,
+    Call,
     Extremum,
     Gradient,
+    Moment,
     Name,
     Node,
     Number,
@@ -41,9 +45,15 @@ def judge_claim(line: Line, position: int, context: Context) -> Ruling:
         return Ruling.of(Unread(f"The relation {link.relation} is not judged."))
     assertion = _assertion(line, position, left, right)
     ruling = rule(assertion, context.setting(line))
+    if ruling.holds and line.role != "claim" and _has_batch_baseline(line, assertion, ruling, context):
+        reason = "It holds for a constant b, but the text computes the baseline from the samples."
+        hint = "scorecheck: define b := ...   or   scorecheck: b is a constant"
+        return Ruling("undecided", reason, code="needs-declaration", hint=hint)
     if ruling.holds or ruling.verdict == "unread":
         return ruling
     ruling = _under_premises(line, assertion, ruling, context)
+    if ruling.verdict == "refuted" and line.role != "claim":
+        ruling = _as_one_sample(assertion, ruling, context.setting(line))
     if ruling.code == "needs-declaration":
         context.constrained |= {name[0]: link.sign.line for name in ruling.guessed}
     if line.role != "claim" and (doubt := _doubt(line, position, ruling, context)):
@@ -93,10 +103,54 @@ def _under_premises(line: Line, assertion: Assertion, ruling: Ruling, context: C
     return ruling.doubted(Doubt(f"{displayed(other, {})} may still be assumed.", hint))
 
 
+def _has_batch_baseline(line: Line, assertion: Assertion, ruling: Ruling, context: Context) -> bool:
+    """Return whether a step needs the mean over a batch, in which b is taken for a constant and is none."""
+    setting, statement = context.setting(line), ruling.statement
+    if statement is None or "b" in setting.kinds or not cues.says_batch_baseline(context.words(line)):
+        return False
+    means = [side.mean for side in (statement.left, statement.right) if side.mean]
+    is_in_expectation = assertion.relation == "≈" or ruling.verdict == "loose"
+    return is_in_expectation and any(variable.name == "b" for mean in means for variable in mean.free)
+
+
+def _as_one_sample(assertion: Assertion, ruling: Ruling, setting: Setting) -> Ruling:
+    """Judge V(s) = r + γ V(s′), whose right side is one sampled transition, in expectation."""
+    left, right = assertion.left, assertion.right
+    if assertion.relation != "=" or any(
+        isinstance(part, Big | Moment | Gradient) for side in (left, right) for part in side.walk()
+    ):
+        return ruling
+    given, reached = _valued(left), _valued(right)
+    is_transition = any(state not in given for state in reached) and right.mentions & letters.REWARDS
+    if not (given and is_transition) or left.mentions & letters.REWARDS:
+        return ruling
+    mean = Moment("E", Arguments(()), Arguments((right,), given))
+    averaged = rule(replace(assertion, right=mean), setting)
+    if averaged.holds:
+        reason = "The sides are equal only in expectation over the transition."
+        return replace(ruling, verdict="loose", reason=reason, assumptions=averaged.assumptions)
+    is_false = averaged.verdict == "refuted"
+    return ruling if is_false else ruling.doubted(Doubt("The right side may be one sample of the left."))
+
+
+def _valued(side: Node) -> tuple[Node, ...]:
+    """Return the states and actions whose values a side takes."""
+    calls = (part for part in side.walk() if isinstance(part, Call) and part.head.base in letters.VALUES)
+    return tuple(dict.fromkeys(item for call in calls for item in call.arguments.items))
+
+
+def _is_rescaling(left: Node | Problem, right: Node | Problem) -> bool:
+    """Return whether it may assign to returns or advantages, as G_t = (G_t - μ) / σ does in code."""
+    if not (isinstance(left, Name) and isinstance(right, Node) and left.stem in "GARr"):
+        return False
+    is_recursion = (right.mentions - left.mentions) & {"γ", "δ", *letters.REWARDS}
+    return left in right.walk() and not is_recursion
+
+
 def _is_stationarity(line: Line, position: int) -> bool:
     """Return whether a link ends `∂/∂b ... = ... = 0`, in a variable other than the policy's parameter."""
-    first = line.sides[0]
-    first = ungrouped(first) if isinstance(first, Node) else None
+    side = line.sides[0]
+    first = ungrouped(side) if isinstance(side, Node) else None
     is_other = isinstance(first, Gradient) and all(one and "θ" not in one.mentions for one in first.variables)
     return is_other and line.sides[position + 1] == ZERO
 
@@ -105,6 +159,10 @@ def _doubt(line: Line, position: int, ruling: Ruling, context: Context) -> Doubt
     link = line.links[position]
     if line.is_enclosed:
         return Doubt("The note may speak of the term within its sum or expectation.")
+    if any(one.runs_on for one in line.links[max(position - 1, 0) : position + 1]):
+        return Doubt("Rows with no sign between them are read as one product.", "scorecheck: claim")
+    if position == 0 and link.relation == "=" and _is_rescaling(*line.sides[:2]):
+        return Doubt("It may assign a new value.", "scorecheck: definition   or   scorecheck: claim")
     if link.relation in (":=", "=:"):
         return Doubt("The sign says that it is a definition, but it names nothing.")
     if _is_stationarity(line, position):

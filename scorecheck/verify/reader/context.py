@@ -12,7 +12,18 @@ from scorecheck.verify.reader.expansion import has_own_meaning
 from scorecheck.verify.reader.extraction import Extraction, Place
 from scorecheck.verify.reader.outline import Line, Outline
 from scorecheck.verify.reader.scope import Candidate, Setting
-from scorecheck.verify.reader.syntax import Array, Call, Name, Number, Relation, bare, head_of
+from scorecheck.verify.reader.syntax import (
+    Array,
+    Big,
+    Call,
+    Moment,
+    Name,
+    Node,
+    Number,
+    Relation,
+    bare,
+    head_of,
+)
 from scorecheck.verify.reader.variables import space_name
 
 _REMEMBERED = 12
@@ -173,6 +184,7 @@ class Context:
         assumed = [one.assumption for one in reversed(declarations) if one.assumption]
         draws = [(one, True) for one in assumed if one.sign == "~"]
         draws += [(draw, where.paragraph == place.paragraph) for draw, where in self.draws]
+        draws += [(draw, True) for draw in self._worded_draws(line)]
         members = self.members | {space: values for one in assumed for space, values in _members(one).items()}
         is_undiscounted = cues.says_undiscounted(self.words(line))
         found: dict[str, list[Candidate]] = {}
@@ -197,6 +209,20 @@ class Context:
             has_stationary=self.has_stationary,
             speaks_of_estimates=cues.says_estimate(line.piece),
         )
+
+    def _worded_draws(self, line: Line) -> list[Relation]:
+        """Return the law that the paragraph's words give to the samples of a sample average."""
+        sides = [side for side in line.sides if isinstance(side, Node)]
+        laws = list(dict.fromkeys(self.outline.sources.get(line.piece.place.paragraph, ())))
+        if not laws and cues.says_old_source(self.words(line)):
+            laws = [Name("π", (Name("old"),))]
+        if len(laws) != 1 or not any(map(_is_sample_sum, sides)):
+            return []
+        mentions = {name for side in sides for name in side.mentions}
+        if not mentions.isdisjoint("τsa"):
+            return [Relation(Name("τ"), "~", laws[0])] if "π" in laws[0].mentions or "τ" in mentions else []
+        drawn = sorted(mentions & letters.OUTCOMES)
+        return [Relation(Name(drawn[0]), "~", laws[0])] if len(drawn) == 1 else []
 
     def _candidates(self, base: str, line: Line) -> list[Candidate]:
         place = line.piece.place
@@ -225,6 +251,12 @@ class Context:
             if base not in _NEVER_LATER and (is_near or not is_meaningful):
                 candidates.append(Candidate(one, True, not is_near))
         return candidates
+
+
+def _is_sample_sum(side: Node) -> bool:
+    parts = list(side.walk())
+    counters = {name.base for part in parts if isinstance(part, Big) for name in part.variables}
+    return bool(counters & {*letters.SAMPLE_INDICES, "n"}) and not any(isinstance(p, Moment) for p in parts)
 
 
 def _members(relation: Relation) -> dict[str, tuple[int, ...]]:

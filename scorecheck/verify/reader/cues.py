@@ -76,6 +76,14 @@ _SPECIAL_CASE = re.compile(
     re.I,
 )
 _INDEPENDENT = re.compile(r"\b(?<!not )(independent(?! of (the )?(action|§|θ|param))|i\.i\.d)", re.I)
+_BATCH_MEAN = re.compile(
+    r"\b((mean|average)( \w+){0,2} (of|over|in|across) (the|this|that|each|its) (same |current )?"
+    r"((mini-?)?batch|group|samples)|(batch|group|sample)('s)? (mean|average))\b",
+    re.I,
+)
+_DRAWN = r"(?<!not )\b(?:sampled|drawn|collected|generated) (?:from|by|under|with|using|according to)"
+_SOURCE = re.compile(rf"{_DRAWN}(?: [\w-]+){{0,3}}$")
+_OLD_SOURCE = re.compile(rf"{_DRAWN} (?:the|an) (?:old|previous) policy")
 _ADJECTIVES = (
     r"(?:(?:fixed|arbitrary|constant|real|given|invertible|nonsingular|square|deterministic|column),? )*"
 )
@@ -154,6 +162,20 @@ def says_learned(words: str) -> bool:
     return bool(
         re.search(r"\b(learn(ed|t)|inexact|imperfect|(any|arbitrary) (critic|value function))\b", words)
     )
+
+
+def says_batch_baseline(words: str) -> bool:
+    """Return whether a baseline is said to be computed from the samples that it is used on."""
+    return "baseline" in words.lower() and bool(_BATCH_MEAN.search(words))
+
+
+def names_source(piece: Piece) -> bool:
+    """Return whether a lone symbol is the law of the samples, as in "sampled from the policy π"."""
+    return bool(_SOURCE.search(piece.gap))
+
+
+def says_old_source(words: str) -> bool:
+    return bool(_OLD_SOURCE.search(words))
 
 
 def says_undiscounted(words: str) -> bool:

@@ -11,6 +11,7 @@ from scorecheck.verify.reader.parser import parse
 from scorecheck.verify.reader.problems import MAX_NESTING, Problem, Unread, over_limit
 from scorecheck.verify.reader.scope import Candidate, Law, Scope
 from scorecheck.verify.reader.syntax import (
+    Big,
     Call,
     Component,
     Mark,
@@ -125,8 +126,11 @@ def _expand(candidate: Candidate, bindings: dict[Name, Node], use: Name | Call, 
     if definition.is_expected_return and not scope.plan.has("steps"):
         scope.plan.flag("rewards")
         return None
+    if isinstance(use, Name) and use.is_bare and _is_built_on(definition, scope):
+        scope.plan.flag(f"{name} is needed")
     if (
         candidate.is_distant
+        and not scope.plan.has(f"{name} is needed")
         and definition.line
         and has_own_meaning(use)
         and definition.head.base not in "JUR"
@@ -147,6 +151,8 @@ def _expand(candidate: Candidate, bindings: dict[Name, Node], use: Name | Call, 
         reading.note(f"{name} is as {definition.where}")
         if definition.is_doubtful:
             reading.doubt(f"Nothing shows that {name}, as it is {definition.where}, sums to 1.")
+        if _has_stray_time(definition):
+            reading.doubt(f"{name}, as it is {definition.where}, depends on a time t that is not given.")
         if candidate.is_doubtful:
             reading.doubt(f"{name} is defined only later, on line {definition.line}.")
     reading.symbols.add(definition.head.base)
@@ -163,6 +169,22 @@ def _expand(candidate: Candidate, bindings: dict[Name, Node], use: Name | Call, 
     return value.map(
         lambda term: replace_parts(term, {old: new for old, new in parts.items() if old is not new})
     )
+
+
+def _is_built_on(definition: Definition, scope: Scope) -> bool:
+    """Return whether the definition being written out came after this one, in its section."""
+    return any(
+        outer.place.section == definition.place.section and 0 < definition.line < outer.line
+        for outer in scope.expanding[-1:]
+    )
+
+
+def _has_stray_time(definition: Definition) -> bool:
+    """Return whether a function of a whole trajectory is written from some time on: R(τ) = r_t + …"""
+    name, body = definition.name, definition.body
+    if body is None or "τ" not in name.mentions or "t" in name.mentions or "t" not in body.mentions:
+        return False
+    return not any(isinstance(part, Big) and Name("t") in part.variables for part in body.walk())
 
 
 def _is_count(variable: Name, node: Node, scope: Scope) -> bool:

@@ -177,6 +177,8 @@ def _is_contrasted(name: Name, scope: Scope) -> bool:
 
 def as_policy(law: Law, scope: Scope) -> Law:
     """Return the policy behind a law of trajectories or states: P(τ; θ) and d_θ belong to π_θ."""
+    if law.name[0] in "Pp" and law.name[1:] and not law.name[1:].strip(letters.MARKS):
+        return replace(law, name=f"π{law.name[1:]}")  # p̄(τ) belongs to π̄.
     if law.name not in ("P", "d", "ρ", "η"):
         return law
     return Law("π", law.parameters) if law.parameters else current_policy(scope)
@@ -232,6 +234,7 @@ def density(
 def _path_density(path: Term, law: Law, conditions: Sequence[Event], scope: Scope) -> Term:
     scope.reading.note("P(τ) is ρ₀ times the product of policy and dynamics")
     scope.plan.flag("whole path")
+    _doubt_owner(law, scope)
     policy, first = trajectories.policy(law, scope), build.term(scope.plan.horizon[0])
     if conditions:
         if len(conditions) > 1 or conditions[0].variable is not State(path, first):
@@ -243,6 +246,21 @@ def _path_density(path: Term, law: Law, conditions: Sequence[Event], scope: Scop
     if may_omit and scope.reading.either("initial", "the first state is given"):
         return build.steps_density(path, policy, first)
     return build.path_density(path, policy)
+
+
+def _doubt_owner(law: Law, scope: Scope) -> None:
+    """Note that q(τ) may be the law of the trajectories of a policy with another letter, such as μ(a | s)."""
+    written = {
+        as_policy(law_of(part.head, scope), scope).name
+        for side in scope.reading.sides
+        for part in side.walk()
+        if isinstance(part, Call)
+        and part.arguments.given
+        and [getattr(item, "stem", "") for item in part.arguments.items] == ["a"]
+        and not any(is_index(script, scope) for script in part.head.scripts)
+    }
+    if law.name not in {"π", *written} and (others := sorted(written - {"π"})):
+        scope.reading.doubt(f"{law.name}(τ) may be the law of the trajectories of {others[0]}.")
 
 
 def _step_density(

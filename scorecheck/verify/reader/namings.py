@@ -108,6 +108,9 @@ def _about_known(
     if not (is_plain or is_forced or is_soft or (position == 0 and cues.names(line.piece))):
         return ruling
     if is_plain or ruling.verdict == "refuted" or ruling.code == "needs-declaration":
+        if is_soft and not is_plain:  # The other values change with this one.
+            others = letters.VALUES.keys() - {definition.head.base}
+            context.constrained |= dict.fromkeys(sorted(others), definition.line)
         return None
     if ruling.verdict == "undecided":
         return Ruling("definition", f"{spelled(definition.name)} keeps its textbook meaning.")

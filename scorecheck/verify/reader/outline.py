@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from scorecheck.verify.reader import cues
+from scorecheck.verify.reader import cues, letters
 from scorecheck.verify.reader.chains import Chain, Chains, Counter, Link, Row, rows_of
 from scorecheck.verify.reader.cleaning import Note, clean
 from scorecheck.verify.reader.declarations import (
@@ -76,6 +76,8 @@ class Outline:
     texts: set[str] = field(default_factory=set)
     """Every token of the document."""
     has_capital_states: bool = False
+    sources: dict[int, list[Node]] = field(default_factory=dict)
+    """For a paragraph, the laws from which its words say that samples come."""
 
     def parse(self, tokens: Tokens) -> Node:
         return without_ellipses(parse(tokens, self.functions))
@@ -168,6 +170,10 @@ class _Outliner:
             self.role = None
 
     def describe(self, piece: Piece, tokens: Tokens) -> None:
+        if cues.names_source(piece) and isinstance(law := self.side(list(tokens)), Node):
+            head = head_of(law)
+            if head and letters.letter(head.base) in letters.DENSITIES:
+                self.result.sources.setdefault(piece.place.paragraph, []).append(law)
         kind = cues.kind_from(piece) if len(tokens) < 12 else None
         if kind and (head := head_of(self.result.parse(tokens))):
             is_function = tokens[-1].text == ")"

@@ -231,7 +231,7 @@ class _Parser:
         accent = ACCENTS[self.take().partition("{")[0]]
         self.scripts()
         node = self.name(self.take()) if letter_of(self.peek()) else None
-        head = node and head_of(node)
+        head = head_of(node) if node else None
         if not head:
             raise Unread("A ∇ with an accent is read only before a name.")
         return replace(head, base=f"∇{accent}{head.base}")

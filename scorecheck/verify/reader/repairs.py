@@ -206,8 +206,10 @@ def _indices(side: Tokens, texts: Sequence[str]) -> Iterator[Edit]:
             yield Edit("missing-sum", "a sum over t on the {}", _spliced(side, start, start, "\\sum_t"))
     for position in (n + 1 for n in _places(side, "=") if scripts[n] and "t" in letters):
         end = next(n for n in range(position, len(side)) if side[n].text == "}")
-        for limit in ("0", "t", "t+1"):
-            if limit != latex(side[position:end]).replace(" ", ""):
+        written = latex(side[position:end]).replace(" ", "")
+        # The nearest start comes first, since a sum from 0 is often right as well.
+        for limit in ("t", "t+1", "0") if "t" in written else ("0", "t", "t+1"):
+            if limit != written:
                 yield Edit(
                     "wrong-index",
                     f"a sum on the {{}} starting at {limit}",

@@ -21,3 +21,21 @@ def test_last_step_gets_its_labelled_verdict_and_earlier_ones_hold(label, text):
     verdict, _, code = label.partition(":")
     assert (last.verdict, last.code if code else "") == (verdict, code), last
     assert {step.verdict for step in earlier} <= {"proved", "definition"}
+
+
+def test_repair_moves_a_sums_start_by_one_before_it_tries_zero():
+    (step,) = check_text(
+        r"$$\nabla_\theta J(\theta) = \mathbb{E}_{\tau \sim \pi_\theta}[\sum_{t=0}^{T-1} "
+        r"\nabla_\theta \log \pi_\theta(a_t|s_t) \sum_{t'=t+1}^{T-1} r(s_{t'}, a_{t'})]$$",
+        name="claim.md",
+    )
+    assert "starting at t:" in step.hint
+
+
+def test_a_defined_jacobian_keeps_one_layout():
+    text = r"""<!-- scorecheck: h is a vector function -->
+$$B := \frac{\partial h(\phi)}{\partial \phi}$$
+$$g := \nabla_\theta f(\theta) \Big|_{\theta = h(\phi)}$$
+$$\nabla_\phi f(h(\phi)) = B^\top g$$
+$$\nabla_\phi f(h(\phi)) = B g$$"""
+    assert [step.verdict for step in check_text(text, name="claim.md")[2:]] == ["proved", "refuted"]
