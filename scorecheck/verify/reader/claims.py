@@ -54,6 +54,9 @@ def judge_claim(line: Line, position: int, context: Context) -> Ruling:
     ruling = _under_premises(line, assertion, ruling, context)
     if ruling.verdict == "refuted" and line.role != "claim":
         ruling = _as_one_sample(assertion, ruling, context.setting(line))
+        if _holds_for_another_law(line, assertion, context):
+            message = "It holds if the samples come from another law than the words seem to say."
+            ruling = ruling.doubted(Doubt(message, "scorecheck: claim"))
     if ruling.code == "needs-declaration":
         context.constrained |= {name[0]: link.sign.line for name in ruling.guessed}
     if line.role != "claim" and (doubt := _doubt(line, position, ruling, context)):
@@ -111,6 +114,12 @@ def _has_batch_baseline(line: Line, assertion: Assertion, ruling: Ruling, contex
     means = [side.mean for side in (statement.left, statement.right) if side.mean]
     is_in_expectation = assertion.relation == "≈" or ruling.verdict == "loose"
     return is_in_expectation and any(variable.name == "b" for mean in means for variable in mean.free)
+
+
+def _holds_for_another_law(line: Line, assertion: Assertion, context: Context) -> bool:
+    worded, setting = context.worded_draws(line), context.setting(line)
+    written = [(draw, is_sure) for draw, is_sure in setting.draws if draw not in worded]
+    return bool(worded) and rule(assertion, replace(setting, draws=written)).holds
 
 
 def _as_one_sample(assertion: Assertion, ruling: Ruling, setting: Setting) -> Ruling:

@@ -184,7 +184,7 @@ class Context:
         assumed = [one.assumption for one in reversed(declarations) if one.assumption]
         draws = [(one, True) for one in assumed if one.sign == "~"]
         draws += [(draw, where.paragraph == place.paragraph) for draw, where in self.draws]
-        draws += [(draw, True) for draw in self._worded_draws(line)]
+        draws += [(draw, True) for draw in self.worded_draws(line)]
         members = self.members | {space: values for one in assumed for space, values in _members(one).items()}
         is_undiscounted = cues.says_undiscounted(self.words(line))
         found: dict[str, list[Candidate]] = {}
@@ -210,10 +210,12 @@ class Context:
             speaks_of_estimates=cues.says_estimate(line.piece),
         )
 
-    def _worded_draws(self, line: Line) -> list[Relation]:
+    def worded_draws(self, line: Line) -> list[Relation]:
         """Return the law that the paragraph's words give to the samples of a sample average."""
         sides = [side for side in line.sides if isinstance(side, Node)]
-        laws = list(dict.fromkeys(self.outline.sources.get(line.piece.place.paragraph, ())))
+        place = line.piece.place
+        sources = self.outline.sources.get(place.paragraph, ())
+        laws = list(dict.fromkeys(law for sentence, law in sources if sentence <= place.sentence))
         if not laws and cues.says_old_source(self.words(line)):
             laws = [Name("π", (Name("old"),))]
         if len(laws) != 1 or not any(map(_is_sample_sum, sides)):

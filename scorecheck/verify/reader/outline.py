@@ -76,8 +76,8 @@ class Outline:
     texts: set[str] = field(default_factory=set)
     """Every token of the document."""
     has_capital_states: bool = False
-    sources: dict[int, list[Node]] = field(default_factory=dict)
-    """For a paragraph, the laws from which its words say that samples come."""
+    sources: dict[int, list[tuple[int, Node]]] = field(default_factory=dict)
+    """For a paragraph, the laws from which its words say that samples come, each after its sentence."""
 
     def parse(self, tokens: Tokens) -> Node:
         return without_ellipses(parse(tokens, self.functions))
@@ -173,7 +173,8 @@ class _Outliner:
         if cues.names_source(piece) and isinstance(law := self.side(list(tokens)), Node):
             head = head_of(law)
             if head and letters.letter(head.base) in letters.DENSITIES:
-                self.result.sources.setdefault(piece.place.paragraph, []).append(law)
+                sources = self.result.sources.setdefault(piece.place.paragraph, [])
+                sources.append((piece.place.sentence, law))
         kind = cues.kind_from(piece) if len(tokens) < 12 else None
         if kind and (head := head_of(self.result.parse(tokens))):
             is_function = tokens[-1].text == ")"
