@@ -136,8 +136,7 @@ def _as_one_sample(assertion: Assertion, ruling: Ruling, setting: Setting) -> Ru
     mean = Moment("E", Arguments(()), Arguments((right,), given))
     averaged = rule(replace(assertion, right=mean), setting)
     if averaged.holds:
-        reason = "The sides are equal only in expectation over the transition."
-        return replace(ruling, verdict="loose", reason=reason, assumptions=averaged.assumptions)
+        return ruling.doubted(Doubt("It holds in expectation over the transition, and none is written."))
     is_false = averaged.verdict == "refuted"
     return ruling if is_false else ruling.doubted(Doubt("The right side may be one sample of the left."))
 
