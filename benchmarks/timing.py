@@ -1,7 +1,6 @@
 """Timing and tables shared by the benchmarks. A script beside this file uses `from timing import ...`."""
 
 import compileall
-import os
 import statistics
 import subprocess
 import sys
@@ -57,10 +56,14 @@ def python(source: str) -> Callable[[], None]:
 
 def peak_megabytes(*command: str | Path, cwd: Path = ROOT) -> float:
     """Return the peak resident memory of a process, or of its largest child."""
-    child = subprocess.Popen(command, cwd=cwd, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    child.returncode = os.waitstatus_to_exitcode(status)
-    return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    # A child starts with its parent's peak, so a small process starts the command in place of this one.
+    launcher = (
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    peak = subprocess.check_output([sys.executable, "-S", "-c", launcher, *command], cwd=cwd)
+    return int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def duration(seconds: float) -> str:

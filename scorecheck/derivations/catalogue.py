@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import gc
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from scorecheck.errors import require_known
+from scorecheck.verify.memory import rare_collections
 from scorecheck.verify.results import Progress, Step
 
 if TYPE_CHECKING:
@@ -74,23 +73,12 @@ def derive(
 
         chosen = resolve(family)
     derivations = []
-    with _rare_collections():
+    with rare_collections():
         for finished, each in enumerate(entries):
             if progress:
                 progress(f"Proving {each.name}", finished, len(entries))
             derivations.append(_prove(each, chosen))
     return derivations
-
-
-@contextmanager
-def _rare_collections() -> Iterator[None]:
-    """Proofs make many objects and few cycles, and looking for cycles would take a tenth of the time."""
-    usual = gc.get_threshold()
-    gc.set_threshold(200_000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
 
 
 def _prove(page: Entry, family: Family | None) -> Derivation:

@@ -152,14 +152,16 @@ def episode_scores(grad_log_probs: Floats, mask: Flags | None) -> Floats:
     rows, horizon, width = grad_log_probs.shape
     if mask is None and horizon == 1:
         return np.ascontiguousarray(grad_log_probs[:, 0])
+    kernels = load("scores")
+    sums = np.empty((rows, width), grad_log_probs.dtype)
     if mask is None and not grad_log_probs.flags.c_contiguous:
-        # The kernel sums a middle axis, which other memory orders can be viewed as without a copy.
+        # Two other memory orders are summed without a copy.
         if grad_log_probs.flags.f_contiguous:
             return np.ascontiguousarray(episode_scores(grad_log_probs.T, None).T)
         if (time_major := grad_log_probs.swapaxes(0, 1)).flags.c_contiguous:
-            return episode_scores(time_major.reshape(1, horizon, -1), None).reshape(rows, width)
-    kernels = load("scores")
-    sums = np.empty((rows, width), grad_log_probs.dtype)
+            arguments = (time_major.reshape(horizon, sums.size), sums.reshape(-1))
+            kernels.over_rows(kernels.sum_time_major, arguments, sums.size, time_major.nbytes)
+            return sums
     scores = np.ascontiguousarray(grad_log_probs)
     kernels.over_rows(kernels.sum_over_time, (scores, mask, sums), rows, scores.nbytes)
     return sums

@@ -8,6 +8,8 @@ from scorecheck.estimators._kernels.threads import over_rows as over_rows
 
 # Steps of few parameters are added several at a time, in strips about this long, to fill vector registers.
 STRIP = 128
+# Time-major sums are made this many at a time, so that they stay in the first cache.
+BLOCK = 2048
 
 
 @inlined
@@ -45,6 +47,18 @@ def sum_over_time(scores: Floats, mask: Flags | None, out: Floats, first: int, l
             half //= 2
         for j in range(width):
             out[row, j] = strip[j]
+
+
+@compiled
+def sum_time_major(scores: Floats, out: Floats, first: int, last: int) -> None:
+    """Sum contiguous [T, N] scores over time into [N]."""
+    flat, width = scores.reshape(-1), out.size
+    for start in range(first, last, BLOCK):
+        block = out[start : min(start + BLOCK, last)]
+        for j in range(block.size):
+            block[j] = 0
+        for t in range(len(scores)):
+            _add_steps(block, flat, t * width + start, t * width + start + block.size)
 
 
 @compiled

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
+from scorecheck.verify.memory import rare_collections
 from scorecheck.verify.reader import cues, letters, roles
 from scorecheck.verify.reader.claims import ZERO, judge_claim, repaired, slips
 from scorecheck.verify.reader.context import Context, Premise
@@ -36,6 +37,7 @@ class Judged:
     """The author's words on the step's row."""
 
 
+@rare_collections()
 def judge_document(
     name: str, extraction: Extraction, preamble: Preamble, accept: Collection[str], progress: Progress | None
 ) -> list[Judged]:
