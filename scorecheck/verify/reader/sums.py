@@ -37,7 +37,6 @@ from scorecheck.verify.reader.variables import (
 )
 
 _FLIPPED = {"<": ">", ">": "<", "≤": "≥", "≥": "≤"}
-BATCH_SIZE = Name("N")
 
 
 class Binding:

@@ -14,7 +14,7 @@ from scorecheck.verify.proof.kernel.calculus import without_derivatives
 from scorecheck.verify.proof.kernel.decision import follows
 from scorecheck.verify.proof.kernel.export import public
 from scorecheck.verify.proof.kernel.inequalities import is_nonnegative
-from scorecheck.verify.proof.kernel.linear import Facts, Linear, entails, guards_of, impossible, linear
+from scorecheck.verify.proof.kernel.linear import Facts, entails, guards_among, impossible, linear
 from scorecheck.verify.proof.kernel.monomials import written
 from scorecheck.verify.proof.kernel.nodes import NoProof, Stuck
 from scorecheck.verify.proof.kernel.normaliser import Normaliser
@@ -63,8 +63,9 @@ def prove(claim: Claim) -> Proof | None:
     work = Work()
     n = Normaliser(work)
     gaps = Add((sub(claim.right, claim.left), *(sub(left, right) for left, right in claim.hypotheses)))
-    divisors = _divisors(gaps)
-    given, facts = _facts(gaps, claim.facts, []), _facts(gaps, claim.facts, divisors)
+    parts = list(subterms(gaps))
+    divisors, given = _divisors(parts), _facts(parts, claim.facts)
+    facts = _with_positive_divisors(given, parts, divisors)
     if impossible(facts):
         return None
     try:
@@ -93,15 +94,16 @@ def normal_form(term: Term, facts: tuple[Term, ...] = ()) -> Term | None:
     """Return an equal sum of products, without derivatives of compound terms, if one is in reach."""
     n = Normaliser(Work())
     try:
-        return public(n, written(n.expand(without_derivatives(term, n.work), _facts(term, facts, []))))
+        known = _facts(list(subterms(term)), facts)
+        return public(n, written(n.expand(without_derivatives(term, n.work), known)))
     except (NoProof, Stuck, RecursionError):
         return None
 
 
-def _divisors(term: Term) -> list[Term]:
+def _divisors(parts: list[Term]) -> list[Term]:
     return [
         part.base
-        for part in subterms(term)
+        for part in parts
         if isinstance(part, Pow) and isinstance(part.exponent, Num) and part.exponent.value < 0
     ]
 
@@ -114,14 +116,19 @@ def _stated(n: Normaliser, divisor: Term, work: Work) -> Term | None:
     return None
 
 
-def _facts(term: Term, given: tuple[Term, ...], divisors: list[Term]) -> Facts:
-    facts = frozenset[Linear]().union(*[guards_of(fact) or () for fact in given])
-    parts = list(subterms(term))
+def _facts(parts: list[Term], given: tuple[Term, ...]) -> Facts:
+    """Return the given facts, and that each path and batch among the subterms is not empty."""
+    facts = guards_among(given)
     sorts = {v.sort for part in parts for v in ((part,) if isinstance(part, Var) else part.bound)}
     sorts |= {sort.of for sort in sorts if isinstance(sort, Batches)}
     for sort in sorts:
         if isinstance(sort, Paths | Batches) and sort.last and (last := linear(sort.last)):
             facts |= {last.shifted(-sort.first)}
+    return facts
+
+
+def _with_positive_divisors(facts: Facts, parts: list[Term], divisors: list[Term]) -> Facts:
+    """An integer divisor that is at least 0 is at least 1."""
     bound = {variable for part in parts for variable in part.bound}
     for divisor in divisors:
         form = linear(divisor)

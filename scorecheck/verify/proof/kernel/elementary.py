@@ -6,15 +6,16 @@ from fractions import Fraction
 from typing import TYPE_CHECKING
 
 from scorecheck.verify.proof import build
-from scorecheck.verify.proof.build import add, mul
+from scorecheck.verify.proof.build import mul
 from scorecheck.verify.proof.kernel import products
 from scorecheck.verify.proof.kernel.keys import components
-from scorecheck.verify.proof.kernel.linear import Facts, Linear, linear
+from scorecheck.verify.proof.kernel.linear import Facts, Linear, as_term, linear
 from scorecheck.verify.proof.kernel.monomials import (
     Atoms,
     Monomial,
     Polynomial,
     Rational,
+    divided,
     merged,
     product_of,
     unit_of,
@@ -77,11 +78,7 @@ def factorise(n: Normaliser, polynomial: Polynomial, facts: Facts) -> tuple[Frac
             if all(atom.free.isdisjoint(other.bound) for other in polynomial):
                 common[atom] = min(other.atoms.get(atom, 0) for other in polynomial)
     if common := {atom: exponent for atom, exponent in common.items() if exponent}:
-        indicators = [atom for atom in common if isinstance(atom, Same | AtMost)]
-        inverse = [(atom, -exponent) for atom, exponent in common.items() if atom not in indicators]
-        rest = n.simplify(
-            [m.with_atoms(merged(m.without(indicators).atoms, inverse)) for m in polynomial], facts
-        )
+        rest = n.simplify([m.with_atoms(divided(m.atoms, common)) for m in polynomial], facts)
         if not rest:
             raise NoProof
         coefficient, atoms = factorise(n, rest, facts)
@@ -173,9 +170,7 @@ def _root(n: Normaliser, base: Polynomial, exponent: Fraction, facts: Facts) -> 
 def _geometric(n: Normaliser, base: Polynomial, form: Linear, facts: Facts) -> Polynomial:
     """Return base^form, as powers base^t of single atoms and single integer variables."""
     if not base:
-        return n.atom(
-            Pow(ZERO, add(*[mul(w, Var(name, INTEGER)) for name, w in form.weights], form.constant))
-        )
+        return n.atom(Pow(ZERO, as_term(form)))
     atoms, rest = split(n, base, facts, Sign.POSITIVE)
     if rest is not ONE:
         n.work.divisors.append(rest)

@@ -5,7 +5,7 @@ from fractions import Fraction
 from scorecheck.verify.proof.build import mul, power
 from scorecheck.verify.proof.kernel import products
 from scorecheck.verify.proof.kernel.keys import factors_of
-from scorecheck.verify.proof.kernel.linear import Facts, Linear, as_term, eliminate, guards_of
+from scorecheck.verify.proof.kernel.linear import Facts, as_term, eliminate, guards_among
 from scorecheck.verify.proof.kernel.monomials import Atoms
 from scorecheck.verify.proof.kernel.nodes import Larger, LogSize, Partial, Prefix, Stuck, Total
 from scorecheck.verify.proof.kernel.normaliser import Normaliser
@@ -30,7 +30,7 @@ from scorecheck.verify.proof.terms import (
 def public(n: Normaliser, term: Term) -> Term:
     match term:
         case Total(variables, body):
-            guards = frozenset[Linear]().union(*[guards_of(factor) or () for factor in factors_of(body)])
+            guards = guards_among(factors_of(body))
             return _nested(list(variables), guards, public(n, body))
         case Partial():
             return _derivative(n, term)

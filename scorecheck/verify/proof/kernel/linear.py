@@ -125,6 +125,11 @@ def guards_of(indicator: Term) -> Facts | None:
     return equal(left, right) if isinstance(indicator, Same) else frozenset((right.minus(left),))
 
 
+def guards_among(terms: Iterable[Term]) -> Facts:
+    """Return the guards of those terms that are indicators on integers."""
+    return frozenset[Linear]().union(*[guards_of(term) or () for term in terms])
+
+
 def entails(facts: Facts, guard: Linear) -> bool:
     if not guard.weights and guard.constant >= 0:
         return True

@@ -79,6 +79,13 @@ def merged(atoms: Atoms, more: Iterable[tuple[Term, Rational]]) -> Atoms:
     return result
 
 
+def divided(atoms: Atoms, by: Atoms) -> Atoms:
+    """Return the atoms of a quotient. An indicator in the divisor is just taken out."""
+    indicators = {atom for atom in by if isinstance(atom, Same | AtMost)}
+    kept = {atom: exponent for atom, exponent in atoms.items() if atom not in indicators}
+    return merged(kept, [(atom, -exponent) for atom, exponent in by.items() if atom not in indicators])
+
+
 def product_of(atoms: Atoms) -> Term:
     return mul(*[power(atom, exponent) for atom, exponent in atoms.items()])
 

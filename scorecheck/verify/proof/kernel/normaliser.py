@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from typing import cast
 
 from scorecheck.verify.proof import build
 from scorecheck.verify.proof.build import add, sub
@@ -11,10 +12,10 @@ from scorecheck.verify.proof.kernel import comparisons, elementary, matrices, pa
 from scorecheck.verify.proof.kernel.keys import Keys
 from scorecheck.verify.proof.kernel.linear import (
     Facts,
-    Linear,
     as_term,
     essential,
     form_of,
+    guards_among,
     guards_of,
     impossible,
     linear,
@@ -73,7 +74,6 @@ class Normaliser:
         self.keys = Keys(work)
         self.expansions: dict[tuple[Term, Facts], Polynomial] = {}
         self.functions: dict[tuple[Lambda, Facts], Lambda] = {}
-        self.alike: dict[int, Lambda] = {}
         self.representatives: dict[int, Term] = {}
 
     def expand(self, term: Term, facts: Facts) -> Polynomial:
@@ -92,8 +92,7 @@ class Normaliser:
     def function(self, function: Lambda, facts: Facts) -> Lambda:
         if (known := self.functions.get((function, facts))) is None:
             variables, body = self.opened(function.variables, function.body)
-            known = Lambda(variables, self.normal(body, facts))
-            known = self.alike.setdefault(self.keys.of(known), known)
+            known = cast(Lambda, self.interned(Lambda(variables, self.normal(body, facts))))
             self.functions[function, facts] = self.functions[known, facts] = known
         return known
 
@@ -262,7 +261,7 @@ class Normaliser:
 
     def _product(self, factors: tuple[Term, ...], facts: Facts) -> Polynomial:
         # The other factors need only be right, or defined, where the indicators are 1.
-        guards = frozenset[Linear]().union(*[guards_of(factor) or () for factor in factors])
+        guards = guards_among(factors)
         if guards and impossible(facts | guards):
             return []
         known = facts | guards

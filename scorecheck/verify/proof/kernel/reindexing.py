@@ -17,7 +17,7 @@ from scorecheck.verify.proof.kernel.monomials import Monomial, Polynomial, merge
 from scorecheck.verify.proof.kernel.normaliser import Normaliser
 from scorecheck.verify.proof.kernel.rules import COMPOUND
 from scorecheck.verify.proof.substitution import rebuild, substitute
-from scorecheck.verify.proof.terms import INTEGER, Add, Apply, Mul, Pow, Term, Var
+from scorecheck.verify.proof.terms import INTEGER, Add, Apply, Mul, Term, Var
 
 _HOLE = Var("#hole", INTEGER)
 _INTEGER_FIELDS = ("time", "number", "steps", "end")
@@ -92,10 +92,9 @@ def _uses(n: Normaliser, monomial: Monomial) -> list[_Use]:
     uses = []
     counters = _counters(monomial)
     for atom in monomial.atoms:
-        geometric = isinstance(atom, Pow) and series.is_geometric(atom)
         if isinstance(atom, Var) and atom.sort is INTEGER:
             continue
-        if geometric and isinstance(atom, Pow) and atom.base.free.isdisjoint(monomial.bound):
+        if series.is_geometric(atom) and atom.base.free.isdisjoint(monomial.bound):
             continue
         integers: list[Linear] = []
         blank = _abstracted(n, atom, counters, _recording(integers))

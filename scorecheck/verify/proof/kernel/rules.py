@@ -14,13 +14,14 @@ from scorecheck.verify.proof.kernel.linear import Facts, as_term, entails
 from scorecheck.verify.proof.kernel.monomials import (
     Monomial,
     Polynomial,
+    divided,
     merged,
     product_of,
     replaced,
     written,
 )
 from scorecheck.verify.proof.kernel.nodes import Partial, Total
-from scorecheck.verify.proof.terms import INTEGER, ZERO, Add, Apply, AtMost, Mul, Num, Same, Var
+from scorecheck.verify.proof.terms import INTEGER, ZERO, Add, Apply, Mul, Num, Same, Var
 
 if TYPE_CHECKING:
     from scorecheck.verify.proof.kernel.normaliser import Normaliser
@@ -123,9 +124,7 @@ def divide(n: Normaliser, monomial: Monomial, pattern: Monomial, facts: Facts) -
         outside = monomial.guards - inside
         if not all(Fraction(monomial.atoms.get(atom, 0)) / e >= 1 for atom, e in found.atoms.items()):
             continue
-        indicators = [atom for atom in found.atoms if isinstance(atom, Same | AtMost)]
-        inverse = [(atom, -e) for atom, e in found.atoms.items() if atom not in indicators]
-        atoms = merged(monomial.without(indicators).atoms, inverse)
+        atoms = divided(monomial.atoms, found.atoms)
         if (
             all(atom.free.isdisjoint(summed) for atom in atoms)
             and all(entails(known, guard) for guard in found.guards)

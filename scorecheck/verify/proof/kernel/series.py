@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from math import comb
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeGuard
 
 from scorecheck.verify.proof.build import add, div, mul, power, sub
 from scorecheck.verify.proof.kernel.linear import Facts, Linear, as_term, impossible, linear
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _HIGHEST_DEGREE = 8
 
 
-def is_geometric(atom: Term) -> bool:
+def is_geometric(atom: Term) -> TypeGuard[Pow]:
     return isinstance(atom, Pow) and isinstance(atom.exponent, Var) and atom.exponent.sort is INTEGER
 
 
@@ -105,7 +105,7 @@ def converges(n: Normaliser, monomial: Monomial) -> bool:
         return True
     decays: dict[Term, Linear] = {}
     for atom, exponent in monomial.atoms.items():
-        if isinstance(atom, Pow) and is_geometric(atom) and exponent.denominator == 1:
+        if is_geometric(atom) and exponent.denominator == 1:
             rate = Linear(((atom.exponent.name, int(exponent)),))  # type: ignore[attr-defined]
             decays[atom.base] = decays.get(atom.base, Linear()).plus(rate)
     shrinking = []
